@@ -1,0 +1,67 @@
+import { z } from 'zod';
+import {
+  columnNames,
+  errorPolicy,
+  formatFields,
+  name,
+  POLICY_DEFAULT,
+  positiveInteger,
+  redisAddress,
+  text,
+} from './fields.ts';
+import { atMostOne, exactlyOne, onlyWith, withRules } from './rules.ts';
+
+const file = z.strictObject({
+  path: text.describe('The folder to write to.'),
+  partitionBy: columnNames.optional().describe('Columns that become folders, as column=value.'),
+});
+
+const redis = withRules(
+  z.strictObject({
+    ...redisAddress,
+    stream: text.optional().describe('The stream that gets an entry per row.'),
+    field: text.optional().describe('The field that holds the row. Default: a field per column.'),
+    maxLen: positiveInteger.optional().describe('About how many entries the stream keeps.'),
+    keyPrefix: text.optional().describe('Writes a hash per key, under this prefix.'),
+    keyBy: columnNames.optional().describe("The columns that make up a hash's key."),
+  }),
+  atMostOne('url', 'urlFrom'),
+  exactlyOne('stream', 'keyPrefix'),
+  onlyWith('field', 'stream'),
+  onlyWith('maxLen', 'stream'),
+  onlyWith('keyBy', 'keyPrefix'),
+  onlyWith('keyPrefix', 'keyBy'),
+);
+
+const destinations = {
+  console: z.strictObject({}).optional().describe('Writes to standard output, at least once.'),
+  file: file.optional().describe('Writes whole files, exactly once.'),
+  redis: redis.optional().describe('Writes a Redis stream or hashes, exactly once.'),
+};
+
+const DESTINATIONS = ['console', 'file', 'redis'] as const;
+
+/** Where rows go, and in which format: a sink without its place in the query. */
+export const destination = withRules(
+  z.strictObject({ ...destinations, ...formatFields }),
+  exactlyOne(...DESTINATIONS),
+);
+export type DestinationSpec = z.output<typeof destination>;
+
+const outputMode = z.enum(['append', 'update', 'complete']);
+export type OutputMode = z.output<typeof outputMode>;
+
+export const sink = withRules(
+  z.strictObject({
+    name: name.describe('The identity of output that waits for this sink.'),
+    from: name.optional().describe('What to write. Default: the last step, or the only source.'),
+    outputMode: outputMode
+      .default('append')
+      .describe('Final rows (append), groups that got input (update) or all rows (complete).'),
+    ...destinations,
+    ...formatFields,
+    onError: errorPolicy.optional().describe(`What a refused row does. ${POLICY_DEFAULT}`),
+  }),
+  exactlyOne(...DESTINATIONS),
+);
+export type SinkSpec = z.output<typeof sink>;

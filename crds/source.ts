@@ -1,0 +1,90 @@
+import { z } from 'zod';
+import { duration } from './duration.ts';
+import {
+  columnList,
+  errorPolicy,
+  formatFields,
+  name,
+  POLICY_DEFAULT,
+  positiveInteger,
+  redisAddress,
+  text,
+} from './fields.ts';
+import { atMostOne, exactlyOne, withRules } from './rules.ts';
+
+const decodingFields = {
+  ...formatFields,
+  encoding: text.optional().describe('The text encoding, when the detected one is wrong.'),
+  schema: columnList.optional(),
+  timestampFormat: text
+    .optional()
+    .describe(
+      'epochSeconds, epochMillis or a strptime pattern. Default: ISO 8601 and its relatives.',
+    ),
+};
+
+const path = text.describe('A file, folder or glob, plain or compressed as .gz or .zst.');
+
+const file = z.strictObject({
+  path,
+  maxFilesPerTrigger: positiveInteger.optional().describe('The most files in one batch.'),
+  minFileAge: duration.default('0s').describe('How long a file must be unchanged to be read.'),
+  forgetAfter: duration.default('1h').describe('How long a deleted file is remembered as read.'),
+});
+
+const redis = withRules(
+  z.strictObject({
+    ...redisAddress,
+    streams: z.array(text).min(1).max(1024).describe('The streams to read. Each is a partition.'),
+    field: text
+      .optional()
+      .describe('The field that holds the record. Default: fields are columns.'),
+  }),
+  atMostOne('url', 'urlFrom'),
+);
+
+const rate = z.strictObject({
+  rowsPerSecond: positiveInteger.describe('How many rows to generate each second.'),
+  limit: z.int().min(0).optional().describe('How many rows to generate in all.'),
+});
+
+const watermark = z.strictObject({
+  column: text.describe('The TIMESTAMP column that holds the event time.'),
+  delay: duration.default('0s').describe('How far the watermark trails the highest event time.'),
+  maxFutureSkew: duration
+    .default('1h')
+    .describe('A time further ahead of the clock does not count.'),
+  idleTimeout: duration
+    .optional()
+    .describe("After this long without input, the watermark moves on at the clock's pace."),
+});
+
+export const source = withRules(
+  z.strictObject({
+    name: name.describe("The table name that steps use, and the identity of the source's offsets."),
+    file: file.optional().describe('Reads each file once, oldest first.'),
+    redis: redis.optional().describe('Reads Redis streams.'),
+    rate: rate.optional().describe('Generates rows of timestamp TIMESTAMP, value BIGINT.'),
+    ...decodingFields,
+    watermark: watermark.optional().describe('Gives the source an event time.'),
+    startFrom: text
+      .default('earliest')
+      .describe("earliest, latest or a timestamp. Counts only at the source's first start."),
+    maxRowsPerTrigger: positiveInteger.optional().describe('The most rows in one batch.'),
+    onBadRecord: errorPolicy.optional().describe(`What a bad record does. ${POLICY_DEFAULT}`),
+    onDataLoss: z
+      .enum(['fail', 'skip'])
+      .default('fail')
+      .describe('What happens when unread input was removed or replaced.'),
+  }),
+  exactlyOne('file', 'redis', 'rate'),
+);
+export type SourceSpec = z.output<typeof source>;
+
+export const table = z.strictObject({
+  name: name.describe('The table name that steps use.'),
+  file: z.strictObject({ path }).describe('Reads the table from files.'),
+  ...decodingFields,
+  refresh: duration.optional().describe('How often the table is read again. Default: never.'),
+});
+export type TableSpec = z.output<typeof table>;

@@ -1,0 +1,83 @@
+import { z } from 'zod';
+import { duration } from './duration.ts';
+import { positiveInteger, text } from './fields.ts';
+import { atMostOne, withRules } from './rules.ts';
+import { destination, sink } from './sink.ts';
+import { source, table } from './source.ts';
+import { step } from './step.ts';
+import { stop } from './stop.ts';
+
+export const GROUP = 'weir.dev';
+export const VERSION = 'v1alpha1';
+export const API_VERSION = `${GROUP}/${VERSION}`;
+
+export const MAX_EXECUTORS = 120;
+
+const trigger = withRules(
+  z.strictObject({
+    processingTime: duration.optional().describe('Starts a batch this often.'),
+    availableNow: z.literal(true).optional().describe('Reads all input present, then completes.'),
+  }),
+  atMostOne('processingTime', 'availableNow'),
+);
+
+const checkpoint = z.strictObject({
+  store: text.optional().describe("A Redis named in the Helm values. Default: the chart's own."),
+  name: text.optional().describe('What the checkpoint is found by. Default: NAMESPACE/NAME.'),
+  leaseTtl: duration.default('10s').describe('How long a silent driver keeps its place.'),
+  durability: z
+    .enum(['memory', 'fsync', 'replica'])
+    .optional()
+    .describe('What a commit waits for. Default: fsync.'),
+  onDelete: z
+    .enum(['retain', 'delete'])
+    .default('retain')
+    .describe('What deleting the query does to its checkpoint.'),
+});
+export type Durability = NonNullable<z.output<typeof checkpoint>['durability']>;
+
+const quantities = z.record(z.string(), z.union([z.string(), z.number()]));
+
+const resources = z.strictObject({
+  requests: quantities.optional().describe('What each executor asks for.'),
+  limits: quantities
+    .optional()
+    .describe("Each executor's limits, which set its threads and memory."),
+});
+
+export const querySpec = z.strictObject({
+  sources: z.array(source).min(1).max(64).describe('The streams to read.'),
+  tables: z.array(table).max(64).default([]).describe('Static inputs for lookup joins.'),
+  steps: z.array(step).max(256).default([]).describe('What to compute, in order.'),
+  sinks: z.array(sink).min(1).max(64).describe('Where results go.'),
+  deadLetters: destination.optional().describe('Where bad records, late rows and failed rows go.'),
+  timeZone: text
+    .default('UTC')
+    .describe('The zone of times without an offset, and of day windows.'),
+  trigger: trigger.prefault({}).describe('When batches start. Default: as soon as there is input.'),
+  suspend: z.boolean().default(false).describe('Stops the query and keeps its state.'),
+  stop: stop.prefault({}).describe('How the query stops.'),
+  checkpoint: checkpoint.prefault({}).describe('Where and how offsets and state are kept.'),
+  executors: positiveInteger.max(MAX_EXECUTORS).optional().describe('How many pods. Default: 1.'),
+  resources: resources.optional().describe("Each executor's CPU and memory."),
+  image: text.optional().describe("The engine's image. Default: the operator's, at creation."),
+});
+export type QuerySpec = z.output<typeof querySpec>;
+
+export const queryName = z
+  .string()
+  .max(52)
+  .regex(
+    /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/,
+    'a name has lower-case letters, digits and inner dashes',
+  );
+
+export const streamingQuery = z.strictObject({
+  apiVersion: z.literal(API_VERSION),
+  kind: z.literal('StreamingQuery'),
+  metadata: z.looseObject({ name: queryName, namespace: z.string().optional() }),
+  spec: querySpec,
+  // What `kubectl get -o yaml` printed can be run as it is.
+  status: z.unknown().optional(),
+});
+export type StreamingQuery = z.output<typeof streamingQuery>;

@@ -1,0 +1,71 @@
+// The control record is all that passes between the operator (or the command line) and the engine:
+// what is desired one way, and the driver's report the other. The two sides may be of different
+// releases, so fields are only ever added, and unknown ones are ignored.
+import { z } from 'zod';
+import type { Checkpoint, Lease } from './store.ts';
+
+const desired = z.object({
+  /** Changes whenever the driver should look again: with the spec, a resume, or a new owner. */
+  revision: z.string(),
+  /** A StreamingQuery's spec. The engine validates it, since it may know other fields. */
+  spec: z.unknown(),
+  /** Stop as `spec.stop` says: the query is suspended, or being deleted. */
+  stop: z.boolean(),
+  /** How many executors there are meant to be. */
+  executors: z.number(),
+});
+export type Desired = z.output<typeof desired>;
+
+const problem = z.object({
+  kind: z.enum(['invalid', 'permanent', 'waiting', 'transient']),
+  reason: z.string(),
+  message: z.string(),
+});
+export type Problem = z.output<typeof problem>;
+
+const report = z.object({
+  /** The last revision that the driver has accepted or refused. */
+  revision: z.string(),
+  /** Why that revision was refused. The version before it, if there is one, runs on. */
+  refusal: problem.optional(),
+  /** `stopped` and `completed` hold until the revision changes, whatever restarts. */
+  state: z.enum(['running', 'stopping', 'stopped', 'completed']),
+  stopReason: z.string().optional(),
+  /** What keeps batches or deliveries from going on. The driver keeps trying. */
+  problem: problem.optional(),
+  /** The executor that drives, and how many take part in batches. */
+  driver: z.string(),
+  executors: z.number(),
+  watermark: z.object({ time: z.string().optional(), heldBy: z.string() }).optional(),
+  lastBatch: z
+    .object({
+      id: z.number(),
+      inputRows: z.number(),
+      processingMs: z.number(),
+      intervalMs: z.number(),
+      utilization: z.number(),
+    })
+    .optional(),
+  backlogRows: z.number().optional(),
+  /** False while batches overrun their interval, or a backlog is being worked off. */
+  keepingUp: z.boolean().optional(),
+});
+export type Report = z.output<typeof report>;
+
+export async function readDesired(checkpoint: Checkpoint): Promise<Desired | undefined> {
+  const text = await checkpoint.readRecord('desired');
+  return text === undefined ? undefined : desired.parse(JSON.parse(text));
+}
+
+export function writeDesired(checkpoint: Checkpoint, value: Desired): Promise<void> {
+  return checkpoint.writeRecord('desired', JSON.stringify(value));
+}
+
+export async function readReport(checkpoint: Checkpoint): Promise<Report | undefined> {
+  const text = await checkpoint.readRecord('report');
+  return text === undefined ? undefined : report.parse(JSON.parse(text));
+}
+
+export function writeReport(checkpoint: Checkpoint, lease: Lease, value: Report): Promise<void> {
+  return checkpoint.writeRecord('report', JSON.stringify(value), lease);
+}

@@ -1,0 +1,88 @@
+// Where checkpoints live: Redis, or a folder. A store moves bytes and text and knows nothing of what
+// they mean. Every write is safe to repeat, and resolves once it is as durable as was asked for.
+import type { Durability } from '../../crds/streaming-query.ts';
+
+export interface CheckpointStore {
+  /** The id of the checkpoint with this name. */
+  find(name: string): Promise<string | undefined>;
+  /** Like `find`, but makes an empty checkpoint, under a new random id, when there is none. */
+  findOrCreate(name: string): Promise<string>;
+  list(): Promise<{ name: string; id: string }[]>;
+  /** Removes all of the checkpoint. The name is freed only if it still has this id. */
+  delete(name: string, id: string): Promise<void>;
+  /** Any call on a checkpoint that is gone throws `CheckpointMissing`, and writes nothing. */
+  open(id: string, options: CheckpointOptions): Checkpoint;
+  /** Throws a permanent error if the store may evict keys, or cannot give this durability. */
+  verify(durability: Durability): Promise<void>;
+  close(): Promise<void>;
+}
+
+export interface CheckpointOptions {
+  readonly durability: Durability;
+}
+
+export interface Checkpoint {
+  readonly id: string;
+
+  /** Undefined while another holder's lease runs. */
+  acquireLease(holder: string, ttlMs: number): Promise<Lease | undefined>;
+  /** Throws `LeaseLost` when the lease has passed to another, as do all calls that take one. */
+  renewLease(lease: Lease, ttlMs: number): Promise<void>;
+  releaseLease(lease: Lease): Promise<void>;
+  leaseHolder(): Promise<string | undefined>;
+
+  /** Undefined before the first commit. */
+  readHead(): Promise<Head | undefined>;
+  /** Moves the head from `parentId`, or throws `HeadMoved`. Committing the head again succeeds. */
+  commit(lease: Lease, parentId: string | undefined, head: Head): Promise<void>;
+
+  /** Parts are immutable, at most a few MiB each, and named with letters, digits, `.` and `-`. */
+  writePart(name: string, bytes: Uint8Array, options?: PartOptions): Promise<void>;
+  readPart(name: string): Promise<Buffer | undefined>;
+  /** Every part that may exist, even one whose writer died halfway. */
+  listParts(): Promise<string[]>;
+  deleteParts(lease: Lease, names: readonly string[]): Promise<void>;
+
+  /** Records are small named texts beside the head: the control record, and pins. */
+  readRecord(name: string): Promise<string | undefined>;
+  readRecords(prefix: string): Promise<Map<string, string>>;
+  /** Undefined removes the record. With a lease, the write is fenced by it. */
+  writeRecord(name: string, text: string | undefined, lease?: Lease): Promise<void>;
+
+  /** Throws a waiting error when the store is so full that no batch should start. */
+  checkRoom(): Promise<void>;
+
+  /** Undefined where there can be only one executor. */
+  readonly network: Network | undefined;
+}
+
+/** An epoch alone is not enough: a failover to a replica that lags can issue one twice. */
+export interface Lease {
+  readonly epoch: number;
+  readonly token: string;
+}
+
+export interface Head {
+  readonly id: string;
+  readonly manifest: string;
+}
+
+export interface PartOptions {
+  /** No commit will name it (a shuffle block), so nothing waits for it to be durable. */
+  readonly transient?: boolean;
+  /** It frees room or lets delivery go on, so it is written even when the store is full. */
+  readonly urgent?: boolean;
+}
+
+/** How a query's executors find and reach each other. A message may be lost or come twice. */
+export interface Network {
+  /** Lists this executor as a member for `ttlMs` more, by the store's clock. */
+  announce(executor: string, description: string, ttlMs: number): Promise<void>;
+  /** Ends its membership, and drops its inbox. */
+  leave(executor: string): Promise<void>;
+  /** Each live member's description. */
+  members(): Promise<Map<string, string>>;
+  send(executor: string, message: string): Promise<void>;
+  /** The oldest message for this executor, or undefined after `waitMs`. Holds up no other call. */
+  receive(executor: string, waitMs: number): Promise<string | undefined>;
+}

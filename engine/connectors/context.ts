@@ -1,0 +1,19 @@
+import type { SecretRef } from '../../crds/fields.ts';
+import type { Log } from '../log.ts';
+
+/** What a connector knows of the query around it. */
+export interface ConnectorContext {
+  /** What relative paths start from. */
+  readonly folder: string;
+  readonly timeZone: string;
+  /** What a `redis` block without an address means. Undefined with a checkpoint in a folder. */
+  readonly checkpointUrl: string | undefined;
+  /** The present value. A connector asks again whenever it connects, as secrets change. */
+  readonly readSecret: (ref: SecretRef) => Promise<string>;
+  /** Standard output. Resolves once the text has left the process. */
+  readonly print: (text: string | Uint8Array) => Promise<void>;
+  /** Whether standard output is a terminal. */
+  readonly terminal: boolean;
+  readonly nowMs: () => number;
+  readonly log: Log;
+}

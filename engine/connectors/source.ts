@@ -1,0 +1,81 @@
+// The driver plans which ranges of a source a batch reads; any executor reads a range. Offsets and
+// ranges are plain data, since they are stored and sent between processes.
+import type { Json } from '../json.ts';
+import type { Connection } from '../sql/database.ts';
+
+export interface Source {
+  /**
+   * What to read after `position`. Changes nothing: a batch may fail, and then the same position
+   * is planned from again. Cheap when there is nothing new, as an idle driver calls it often.
+   */
+  plan(position: Position, limits: BatchLimits): Promise<SourceBatch>;
+
+  /** Fixes the end of input at what is present now, for `availableNow` and for a drain. */
+  seal(position: Position): Promise<void>;
+
+  /** Appends a range's rows and bad records to `into`, in source order. */
+  read(range: Range, into: ReadTarget): Promise<ReadCounts>;
+
+  /** Hears of each committed offset, for a system that mirrors them. */
+  committed?(offset: Json): Promise<void>;
+
+  close(): Promise<void>;
+}
+
+export interface Position {
+  /** Undefined at the source's first start. Written whole by each commit, so keep it small. */
+  readonly offset: Json | undefined;
+  /** For what can grow large, such as the files already read. A commit writes only its changes. */
+  readonly ledger: ReadonlyMap<string, Json>;
+}
+
+export interface BatchLimits {
+  /** About how many bytes of decoded input the batch may hold. */
+  readonly bytes: number;
+  /** How many executors will read. Make at least as many even ranges, unless they would be tiny. */
+  readonly readers: number;
+}
+
+export interface SourceBatch {
+  /** In source order within each partition. Executors get consecutive runs of them. */
+  readonly ranges: readonly Range[];
+  /** Committed whenever it differs from the last one, even with no ranges. */
+  readonly offset: Json;
+  /** Undefined removes an entry. */
+  readonly ledgerChanges?: ReadonlyMap<string, Json | undefined>;
+  /** The partitions that still have input after these ranges. They hold the watermark back. */
+  readonly unread: readonly string[];
+  /** An estimate of the rows left after these ranges. */
+  readonly backlogRows: number;
+  /** Gaps passed over under `onDataLoss: skip`, each described for the log. */
+  readonly losses?: readonly string[];
+}
+
+export interface Range {
+  readonly partition: string;
+  /** An estimate, by which ranges are shared out. */
+  readonly bytes: number;
+  /** The source's own description of what to read. */
+  readonly extent: Json;
+}
+
+export interface ReadTarget {
+  readonly connection: Connection;
+  /**
+   * The quoted name of a table with the source's columns. Rows are only ever appended to it, by
+   * statements that succeed, so that `rowid` counts them in order.
+   */
+  readonly rows: string;
+  /** The quoted name of a table with `BAD_RECORD_COLUMNS`. The caller applies `onBadRecord`. */
+  readonly badRecords: string;
+}
+
+/** `position` is for people: a file and line, or a stream and entry id. */
+export const BAD_RECORD_COLUMNS = 'position VARCHAR, record VARCHAR, error VARCHAR';
+
+export interface ReadCounts {
+  readonly rows: number;
+  readonly badRecords: number;
+  /** Records that hold nothing to read, such as Kafka's tombstones. */
+  readonly passedOver?: number;
+}

@@ -1,0 +1,30 @@
+import { quoteName } from './quote.ts';
+
+export interface Column {
+  readonly name: string;
+  /** As DuckDB prints it. What users call TIMESTAMP is `INSTANT` here, at any depth. */
+  readonly type: string;
+}
+
+export const INSTANT = 'TIMESTAMP WITH TIME ZONE';
+
+/** The columns as `CREATE TABLE` takes them. */
+export function columnDefinitions(columns: readonly Column[]): string {
+  return columns.map(({ name, type }) => `${quoteName(name)} ${type}`).join(', ');
+}
+
+/** SQL compares names without regard to the case of ASCII letters. */
+export function foldName(name: string): string {
+  return name.replace(/[A-Z]+/g, (letters) => letters.toLowerCase());
+}
+
+export function sameName(a: string, b: string): boolean {
+  return foldName(a) === foldName(b);
+}
+
+export function findNamed<T extends { name: string }>(
+  all: readonly T[],
+  name: string,
+): T | undefined {
+  return all.find((each) => sameName(each.name, name));
+}

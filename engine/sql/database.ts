@@ -1,0 +1,100 @@
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { type DuckDBConnection, DuckDBInstance, type JS } from '@duckdb/node-api';
+import type { Column } from './columns.ts';
+import { quoteText } from './quote.ts';
+import { makeScratchFolder } from './scratch.ts';
+
+export interface DatabaseOptions {
+  readonly timeZone?: string;
+  readonly threads?: number;
+  readonly memoryBytes?: number;
+  /** A sealed database reaches no file. Users' SQL is checked in one. */
+  readonly sealed?: boolean;
+}
+
+export type Row = Record<string, JS>;
+
+/** An embedded DuckDB that lives in memory, and spills to a scratch folder. */
+export class Database {
+  readonly #instance: DuckDBInstance;
+  readonly #folder: string;
+  readonly #connections: Connection[] = [];
+  #filesNamed = 0;
+
+  private constructor(instance: DuckDBInstance, folder: string) {
+    this.#instance = instance;
+    this.#folder = folder;
+  }
+
+  static async open(options: DatabaseOptions = {}): Promise<Database> {
+    const folder = await makeScratchFolder();
+    const instance = await DuckDBInstance.create(':memory:', {
+      temp_directory: join(folder, 'spill'),
+      autoinstall_known_extensions: 'false',
+      autoload_known_extensions: 'false',
+      ...(options.threads && { threads: String(options.threads) }),
+      ...(options.memoryBytes && { memory_limit: `${Math.floor(options.memoryBytes)}B` }),
+    });
+    const database = new Database(instance, folder);
+    try {
+      const connection = await database.connect();
+      await connection.run(`SET GLOBAL TimeZone = ${quoteText(options.timeZone ?? 'UTC')}`);
+      if (options.sealed) await connection.run('SET enable_external_access = false');
+    } catch (error) {
+      await database.close();
+      throw error;
+    }
+    return database;
+  }
+
+  async connect(): Promise<Connection> {
+    const connection = new Connection(this, await this.#instance.connect());
+    this.#connections.push(connection);
+    return connection;
+  }
+
+  /** A path that nothing else uses. Whoever writes the file removes it. */
+  scratchPath(extension: string): string {
+    return join(this.#folder, `${++this.#filesNamed}.${extension}`);
+  }
+
+  async close(): Promise<void> {
+    for (const connection of this.#connections.splice(0)) connection.native.closeSync();
+    this.#instance.closeSync();
+    await rm(this.#folder, { recursive: true, force: true });
+  }
+}
+
+/** Runs one statement at a time. Work that overlaps takes a connection each. */
+export class Connection {
+  readonly database: Database;
+  readonly native: DuckDBConnection;
+
+  constructor(database: Database, native: DuckDBConnection) {
+    this.database = database;
+    this.native = native;
+  }
+
+  /** Returns how many rows the last statement inserted, deleted or copied. */
+  async run(sql: string): Promise<number> {
+    const result = await this.native.run(sql);
+    const counted = result.columnCount === 1 && result.columnName(0) === 'Count';
+    return counted && result.rowCount > 0 ? Number(result.getChunk(0).getRowValues(0)[0]) : 0;
+  }
+
+  async rows(sql: string): Promise<Row[]> {
+    return (await this.native.runAndReadAll(sql)).getRowObjectsJS();
+  }
+
+  /** The first column of the first row; undefined when there is no row or it is null. */
+  async value(sql: string): Promise<JS | undefined> {
+    return (await this.native.runAndReadAll(sql)).getRowsJS()[0]?.[0] ?? undefined;
+  }
+
+  /** The columns that a SELECT would give. */
+  async describe(select: string): Promise<Column[]> {
+    const rows = await this.rows(`DESCRIBE ${select}`);
+    return rows.map((row) => ({ name: String(row.column_name), type: String(row.column_type) }));
+  }
+}

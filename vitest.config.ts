@@ -1,0 +1,13 @@
+import { configDefaults, defineConfig } from 'vitest/config';
+
+export default defineConfig({
+  test: {
+    include: ['test/**/*.test.ts'],
+    // These have commands of their own, since they need a cluster or a broker.
+    exclude: [...configDefaults.exclude, 'test/cluster/**', 'test/kafka/**'],
+    testTimeout: 120_000,
+    hookTimeout: 300_000,
+    expect: { poll: { timeout: 60_000, interval: 25 } },
+    maxWorkers: 2,
+  },
+});
