@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { duration } from './duration.ts';
 import { positiveInteger, text } from './fields.ts';
+import { podTemplate } from './pod-template.ts';
 import { atMostOne, withRules } from './rules.ts';
 import { destination, sink } from './sink.ts';
 import { source, table } from './source.ts';
@@ -60,6 +61,7 @@ export const querySpec = z.strictObject({
   checkpoint: checkpoint.prefault({}).describe('Where and how offsets and state are kept.'),
   executors: positiveInteger.max(MAX_EXECUTORS).optional().describe('How many pods. Default: 1.'),
   resources: resources.optional().describe("Each executor's CPU and memory."),
+  podTemplate: podTemplate.optional().describe("The pods' volumes, environment and scheduling."),
   image: text.optional().describe("The engine's image. Default: the operator's, at creation."),
 });
 export type QuerySpec = z.output<typeof querySpec>;

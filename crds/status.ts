@@ -1,0 +1,68 @@
+// What the operator says about a query, and all that it remembers of one. Unknown fields are
+// ignored, since a newer operator may have written them.
+import { z } from 'zod';
+
+const time = z.string().meta({ format: 'date-time' });
+
+const condition = z.object({
+  type: z.string().describe('Ready, Reconciling, Stalled or KeepingUp.'),
+  status: z.enum(['True', 'False', 'Unknown']).describe('Whether the condition holds.'),
+  reason: z.string().describe('The cause, in one word.'),
+  message: z.string().describe('The cause, and the way out.'),
+  observedGeneration: z.int().describe('The generation that this is about.'),
+  lastTransitionTime: time.describe('When status last changed.'),
+});
+export type Condition = z.output<typeof condition>;
+
+const phase = z.enum([
+  'Pending',
+  'Running',
+  'Upgrading',
+  'Stopping',
+  'Stopped',
+  'Completed',
+  'Failed',
+]);
+export type Phase = z.output<typeof phase>;
+
+const checkpoint = z.object({
+  store: z.string().describe('The store that holds it.'),
+  name: z.string().describe('What it is found by.'),
+  id: z.string().describe('What tells it from any other checkpoint of that name.'),
+});
+export type CheckpointStatus = z.output<typeof checkpoint>;
+
+const watermark = z.object({
+  time: z.string().optional().describe('The event time up to which input counts as complete.'),
+  heldBy: z.string().describe('The source that holds it back.'),
+});
+
+const lastBatch = z.object({
+  id: z.number().meta({ type: 'integer' }).describe("The batch's number."),
+  inputRows: z.number().meta({ type: 'integer' }).describe('How many rows it read.'),
+  processingMs: z.number().describe('How long it took, from planning to commit.'),
+  intervalMs: z.number().describe('How long it could take and still keep up.'),
+  utilization: z.number().describe('processingMs over intervalMs.'),
+});
+
+export const queryStatus = z.object({
+  observedGeneration: z.int().optional().describe('The generation that this status is about.'),
+  phase: phase.optional().describe('Where the query is in its life.'),
+  conditions: z
+    .array(condition)
+    .meta({ 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': ['type'] })
+    .optional()
+    .describe('Ready, Reconciling and Stalled as kstatus reads them, and KeepingUp.'),
+  checkpoint: checkpoint.optional().describe('The checkpoint that the query is bound to.'),
+  executors: z.int().optional().describe('How many executors take part in batches.'),
+  selector: z.string().optional().describe("The label selector of the query's pods."),
+  image: z.string().optional().describe("The engine's image."),
+  podSettings: z.string().optional().describe('A digest of the settings that chose the image.'),
+  stoppingSince: time.optional().describe('When the stop under way was asked for.'),
+  stopReason: z.string().optional().describe('Why the query stopped.'),
+  watermark: watermark.optional().describe("The least of the sources' watermarks."),
+  lastBatch: lastBatch.optional().describe('The last committed batch.'),
+  backlogRows: z.number().optional().describe('About how many rows wait to be read.'),
+  updatedAt: time.optional().describe('When this status was written.'),
+});
+export type QueryStatus = z.output<typeof queryStatus>;

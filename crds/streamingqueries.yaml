@@ -1,0 +1,1278 @@
+# Written by `npm run crds` from the schemas in crds/. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: streamingqueries.weir.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: weir.dev
+  scope: Namespaced
+  names:
+    kind: StreamingQuery
+    listKind: StreamingQueryList
+    singular: streamingquery
+    plural: streamingqueries
+    shortNames:
+      - sq
+    categories:
+      - weir
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+        scale:
+          specReplicasPath: .spec.executors
+          statusReplicasPath: .status.executors
+          labelSelectorPath: .status.selector
+      additionalPrinterColumns:
+        - name: Phase
+          type: string
+          jsonPath: .status.phase
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Reason
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+        - name: Executors
+          type: integer
+          jsonPath: .status.executors
+        - name: Batch
+          type: integer
+          jsonPath: .status.lastBatch.id
+        - name: Keeping-Up
+          type: string
+          jsonPath: .status.conditions[?(@.type=="KeepingUp")].status
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+        - name: Utilization
+          type: number
+          jsonPath: .status.lastBatch.utilization
+          priority: 1
+        - name: Watermark
+          type: string
+          jsonPath: .status.watermark.time
+          priority: 1
+        - name: Message
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].message
+          priority: 1
+      schema:
+        openAPIV3Schema:
+          description: A streaming SQL query that runs exactly once, from sources to sinks.
+          type: object
+          required:
+            - spec
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+              properties:
+                name:
+                  type: string
+                  maxLength: 52
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+            spec:
+              description: What to compute, and how to run it.
+              type: object
+              required:
+                - sources
+                - sinks
+              properties:
+                sources:
+                  description: The streams to read.
+                  minItems: 1
+                  maxItems: 64
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                    x-kubernetes-validations:
+                      - rule: "(has(self.file) ? 1 : 0) + (has(self.redis) ? 1 : 0) + (has(self.rate) ?
+                          1 : 0) == 1"
+                        message: set exactly one of file, redis, rate
+                    properties:
+                      name:
+                        description: The table name that steps use, and the identity of the source's
+                          offsets.
+                        type: string
+                        maxLength: 63
+                        pattern: ^[A-Za-z_][A-Za-z0-9_-]*$
+                      file:
+                        description: Reads each file once, oldest first.
+                        type: object
+                        required:
+                          - path
+                        properties:
+                          path:
+                            description: A file, folder or glob, plain or compressed as .gz or .zst.
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                          maxFilesPerTrigger:
+                            description: The most files in one batch.
+                            type: integer
+                            minimum: 1
+                          minFileAge:
+                            description: "How long a file must be unchanged to be read. Default: 0s."
+                            type: string
+                            maxLength: 64
+                            pattern: ^ *(?:([0-9]{1,9}(?:\.[0-9]{1,6})?)
+                              *(?:(milliseconds?|ms)|(seconds?|secs?|s)|(minutes?|mins?|m)|(hours?|h)|(days?|d)|(weeks?|w))
+                              *)+$
+                          forgetAfter:
+                            description: "How long a deleted file is remembered as read. Default: 1h."
+                            type: string
+                            maxLength: 64
+                            pattern: ^ *(?:([0-9]{1,9}(?:\.[0-9]{1,6})?)
+                              *(?:(milliseconds?|ms)|(seconds?|secs?|s)|(minutes?|mins?|m)|(hours?|h)|(days?|d)|(weeks?|w))
+                              *)+$
+                      redis:
+                        description: Reads Redis streams.
+                        type: object
+                        required:
+                          - streams
+                        x-kubernetes-validations:
+                          - rule: "(has(self.url) ? 1 : 0) + (has(self.urlFrom) ? 1 : 0) <= 1"
+                            message: set at most one of url, urlFrom
+                        properties:
+                          url:
+                            description: "The Redis to use. Default: the query's checkpoint Redis."
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                          urlFrom:
+                            description: The url, from a Secret.
+                            type: object
+                            required:
+                              - secretKeyRef
+                            properties:
+                              secretKeyRef:
+                                description: A key of a Secret in the query's namespace.
+                                type: object
+                                required:
+                                  - name
+                                  - key
+                                properties:
+                                  name:
+                                    description: The Secret's name.
+                                    type: string
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                  key:
+                                    description: The key within it.
+                                    type: string
+                                    maxLength: 253
+                                    pattern: ^\.?[-\w][-.\w]*$
+                          streams:
+                            description: The streams to read. Each is a partition.
+                            minItems: 1
+                            maxItems: 1024
+                            type: array
+                            items:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                          field:
+                            description: "The field that holds the record. Default: fields are columns."
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                      rate:
+                        description: Generates rows of timestamp TIMESTAMP, value BIGINT.
+                        type: object
+                        required:
+                          - rowsPerSecond
+                        properties:
+                          rowsPerSecond:
+                            description: How many rows to generate each second.
+                            type: integer
+                            minimum: 1
+                          limit:
+                            description: How many rows to generate in all.
+                            type: integer
+                            minimum: 0
+                      format:
+                        description: "How records are written. Default: json."
+                        type: string
+                        enum:
+                          - json
+                          - csv
+                          - parquet
+                          - text
+                      csv:
+                        description: Overrides what is detected in CSV input, and the defaults of CSV
+                          output.
+                        type: object
+                        properties:
+                          delimiter:
+                            description: What separates fields.
+                            type: string
+                            minLength: 1
+                            maxLength: 4
+                          header:
+                            description: Whether a line names the columns.
+                            type: boolean
+                          decimalSeparator:
+                            description: What starts a fraction.
+                            type: string
+                            enum:
+                              - "."
+                              - ","
+                      encoding:
+                        description: The text encoding, when the detected one is wrong.
+                        type: string
+                        minLength: 1
+                        maxLength: 4096
+                      schema:
+                        description: 'The columns, as SQL: "page VARCHAR, ts TIMESTAMP". Names match
+                          whatever their letter case.'
+                        type: string
+                        minLength: 1
+                        maxLength: 262144
+                      timestampFormat:
+                        description: "epochSeconds, epochMillis or a strptime pattern. Default: ISO 8601
+                          and its relatives."
+                        type: string
+                        minLength: 1
+                        maxLength: 4096
+                      watermark:
+                        description: Gives the source an event time.
+                        type: object
+                        required:
+                          - column
+                        properties:
+                          column:
+                            description: The TIMESTAMP column that holds the event time.
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                          delay:
+                            description: "How far the watermark trails the highest event time. Default: 0s."
+                            type: string
+                            maxLength: 64
+                            pattern: ^ *(?:([0-9]{1,9}(?:\.[0-9]{1,6})?)
+                              *(?:(milliseconds?|ms)|(seconds?|secs?|s)|(minutes?|mins?|m)|(hours?|h)|(days?|d)|(weeks?|w))
+                              *)+$
+                          maxFutureSkew:
+                            description: "A time further ahead of the clock does not count. Default: 1h."
+                            type: string
+                            maxLength: 64
+                            pattern: ^ *(?:([0-9]{1,9}(?:\.[0-9]{1,6})?)
+                              *(?:(milliseconds?|ms)|(seconds?|secs?|s)|(minutes?|mins?|m)|(hours?|h)|(days?|d)|(weeks?|w))
+                              *)+$
+                          idleTimeout:
+                            description: After this long without input, the watermark moves on at the
+                              clock's pace.
+                            type: string
+                            maxLength: 64
+                            pattern: ^ *(?:([0-9]{1,9}(?:\.[0-9]{1,6})?)
+                              *(?:(milliseconds?|ms)|(seconds?|secs?|s)|(minutes?|mins?|m)|(hours?|h)|(days?|d)|(weeks?|w))
+                              *)+$
+                      startFrom:
+                        description: "earliest, latest or a timestamp. Counts only at the source's first
+                          start. Default: earliest."
+                        type: string
+                        minLength: 1
+                        maxLength: 4096
+                      maxRowsPerTrigger:
+                        description: The most rows in one batch.
+                        type: integer
+                        minimum: 1
+                      onBadRecord:
+                        description: "What a bad record does. Default: deadLetter when spec.deadLetters
+                          is set, else fail."
+                        type: string
+                        enum:
+                          - deadLetter
+                          - fail
+                          - skip
+                      onDataLoss:
+                        description: "What happens when unread input was removed or replaced. Default:
+                          fail."
+                        type: string
+                        enum:
+                          - fail
+                          - skip
+                tables:
+                  description: Static inputs for lookup joins.
+                  maxItems: 64
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                      - file
+                    properties:
+                      name:
+                        description: The table name that steps use.
+                        type: string
+                        maxLength: 63
+                        pattern: ^[A-Za-z_][A-Za-z0-9_-]*$
+                      file:
+                        description: Reads the table from files.
+                        type: object
+                        required:
+                          - path
+                        properties:
+                          path:
+                            description: A file, folder or glob, plain or compressed as .gz or .zst.
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                      format:
+                        description: "How records are written. Default: json."
+                        type: string
+                        enum:
+                          - json
+                          - csv
+                          - parquet
+                          - text
+                      csv:
+                        description: Overrides what is detected in CSV input, and the defaults of CSV
+                          output.
+                        type: object
+                        properties:
+                          delimiter:
+                            description: What separates fields.
+                            type: string
+                            minLength: 1
+                            maxLength: 4
+                          header:
+                            description: Whether a line names the columns.
+                            type: boolean
+                          decimalSeparator:
+                            description: What starts a fraction.
+                            type: string
+                            enum:
+                              - "."
+                              - ","
+                      encoding:
+                        description: The text encoding, when the detected one is wrong.
+                        type: string
+                        minLength: 1
+                        maxLength: 4096
+                      schema:
+                        description: 'The columns, as SQL: "page VARCHAR, ts TIMESTAMP". Names match
+                          whatever their letter case.'
+                        type: string
+                        minLength: 1
+                        maxLength: 262144
+                      timestampFormat:
+                        description: "epochSeconds, epochMillis or a strptime pattern. Default: ISO 8601
+                          and its relatives."
+                        type: string
+                        minLength: 1
+                        maxLength: 4096
+                      refresh:
+                        description: "How often the table is read again. Default: never."
+                        type: string
+                        maxLength: 64
+                        pattern: ^ *(?:([0-9]{1,9}(?:\.[0-9]{1,6})?)
+                          *(?:(milliseconds?|ms)|(seconds?|secs?|s)|(minutes?|mins?|m)|(hours?|h)|(days?|d)|(weeks?|w))
+                          *)+$
+                steps:
+                  description: What to compute, in order.
+                  maxItems: 256
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                    x-kubernetes-validations:
+                      - rule: "(has(self.sql) ? 1 : 0) + (has(self.process) ? 1 : 0) +
+                          (has(self.reassemble) ? 1 : 0) == 1"
+                        message: set exactly one of sql, process, reassemble
+                      - rule: "!has(self.scope) || has(self.sql)"
+                        message: scope goes only with sql
+                    properties:
+                      name:
+                        description: The table name that later steps use, and the identity of the step's
+                          state.
+                        type: string
+                        maxLength: 63
+                        pattern: ^[A-Za-z_][A-Za-z0-9_-]*$
+                      sql:
+                        description: One DuckDB SELECT, with at most one stateful operation.
+                        type: string
+                        minLength: 1
+                        maxLength: 262144
+                      process:
+                        description: Runs your code on each row, with keyed state and timers.
+                        type: object
+                        required:
+                          - from
+                          - schema
+                          - code
+                        properties:
+                          from:
+                            description: The source or earlier step to read.
+                            type: string
+                            maxLength: 63
+                            pattern: ^[A-Za-z_][A-Za-z0-9_-]*$
+                          keyBy:
+                            description: The columns that make up the key. May be empty.
+                            maxItems: 64
+                            type: array
+                            items:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                          order:
+                            description: "With eventTime, rows wait for the watermark and then come sorted.
+                              Default: arrival."
+                            type: string
+                            enum:
+                              - arrival
+                              - eventTime
+                          schema:
+                            description: 'The columns, as SQL: "page VARCHAR, ts TIMESTAMP". Names match
+                              whatever their letter case.'
+                            type: string
+                            minLength: 1
+                            maxLength: 262144
+                          code:
+                            description: A TypeScript or JavaScript module that exports onRow, and maybe
+                              onTimer.
+                            type: string
+                            minLength: 1
+                            maxLength: 262144
+                          timers:
+                            description: "What timers follow. Default: the watermark, or the clock when
+                              there is none."
+                            type: string
+                            enum:
+                              - watermark
+                              - clock
+                          eventTime:
+                            description: The output column that holds the rows' event time.
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                      reassemble:
+                        description: Joins fragments into whole messages.
+                        type: object
+                        required:
+                          - from
+                          - column
+                          - delimiter
+                        properties:
+                          from:
+                            description: The source or earlier step to read.
+                            type: string
+                            maxLength: 63
+                            pattern: ^[A-Za-z_][A-Za-z0-9_-]*$
+                          keyBy:
+                            description: The columns that make up the key. May be empty.
+                            maxItems: 64
+                            type: array
+                            items:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                          order:
+                            description: "With eventTime, rows wait for the watermark and then come sorted.
+                              Default: arrival."
+                            type: string
+                            enum:
+                              - arrival
+                              - eventTime
+                          column:
+                            description: The VARCHAR column that holds the fragments.
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                          delimiter:
+                            description: What ends a message.
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                          timeout:
+                            description: How long a message may stay unfinished.
+                            type: string
+                            maxLength: 64
+                            pattern: ^ *(?:([0-9]{1,9}(?:\.[0-9]{1,6})?)
+                              *(?:(milliseconds?|ms)|(seconds?|secs?|s)|(minutes?|mins?|m)|(hours?|h)|(days?|d)|(weeks?|w))
+                              *)+$
+                          maxBytes:
+                            description: "How large a message may grow. Default: 16777216."
+                            type: integer
+                            minimum: 1
+                      scope:
+                        description: With batch, any SQL runs on each batch by itself.
+                        type: string
+                        enum:
+                          - batch
+                      stateTtl:
+                        description: How long a key is kept after its last change.
+                        type: string
+                        maxLength: 64
+                        pattern: ^ *(?:([0-9]{1,9}(?:\.[0-9]{1,6})?)
+                          *(?:(milliseconds?|ms)|(seconds?|secs?|s)|(minutes?|mins?|m)|(hours?|h)|(days?|d)|(weeks?|w))
+                          *)+$
+                      onError:
+                        description: "What a row that fails does. Default: deadLetter when
+                          spec.deadLetters is set, else fail."
+                        type: string
+                        enum:
+                          - deadLetter
+                          - fail
+                          - skip
+                sinks:
+                  description: Where results go.
+                  minItems: 1
+                  maxItems: 64
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                    x-kubernetes-validations:
+                      - rule: "(has(self.console) ? 1 : 0) + (has(self.file) ? 1 : 0) + (has(self.redis)
+                          ? 1 : 0) == 1"
+                        message: set exactly one of console, file, redis
+                    properties:
+                      name:
+                        description: The identity of output that waits for this sink.
+                        type: string
+                        maxLength: 63
+                        pattern: ^[A-Za-z_][A-Za-z0-9_-]*$
+                      from:
+                        description: "What to write. Default: the last step, or the only source."
+                        type: string
+                        maxLength: 63
+                        pattern: ^[A-Za-z_][A-Za-z0-9_-]*$
+                      outputMode:
+                        description: "Final rows (append), groups that got input (update) or all rows
+                          (complete). Default: append."
+                        type: string
+                        enum:
+                          - append
+                          - update
+                          - complete
+                      console:
+                        description: Writes to standard output, at least once.
+                        type: object
+                      file:
+                        description: Writes whole files, exactly once.
+                        type: object
+                        required:
+                          - path
+                        properties:
+                          path:
+                            description: The folder to write to.
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                          partitionBy:
+                            description: Columns that become folders, as column=value.
+                            maxItems: 64
+                            type: array
+                            items:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                      redis:
+                        description: Writes a Redis stream or hashes, exactly once.
+                        type: object
+                        x-kubernetes-validations:
+                          - rule: "(has(self.url) ? 1 : 0) + (has(self.urlFrom) ? 1 : 0) <= 1"
+                            message: set at most one of url, urlFrom
+                          - rule: "(has(self.stream) ? 1 : 0) + (has(self.keyPrefix) ? 1 : 0) == 1"
+                            message: set exactly one of stream, keyPrefix
+                          - rule: "!has(self.field) || has(self.stream)"
+                            message: field goes only with stream
+                          - rule: "!has(self.maxLen) || has(self.stream)"
+                            message: maxLen goes only with stream
+                          - rule: "!has(self.keyBy) || has(self.keyPrefix)"
+                            message: keyBy goes only with keyPrefix
+                          - rule: "!has(self.keyPrefix) || has(self.keyBy)"
+                            message: keyPrefix goes only with keyBy
+                        properties:
+                          url:
+                            description: "The Redis to use. Default: the query's checkpoint Redis."
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                          urlFrom:
+                            description: The url, from a Secret.
+                            type: object
+                            required:
+                              - secretKeyRef
+                            properties:
+                              secretKeyRef:
+                                description: A key of a Secret in the query's namespace.
+                                type: object
+                                required:
+                                  - name
+                                  - key
+                                properties:
+                                  name:
+                                    description: The Secret's name.
+                                    type: string
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                  key:
+                                    description: The key within it.
+                                    type: string
+                                    maxLength: 253
+                                    pattern: ^\.?[-\w][-.\w]*$
+                          stream:
+                            description: The stream that gets an entry per row.
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                          field:
+                            description: "The field that holds the row. Default: a field per column."
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                          maxLen:
+                            description: About how many entries the stream keeps.
+                            type: integer
+                            minimum: 1
+                          keyPrefix:
+                            description: Writes a hash per key, under this prefix.
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                          keyBy:
+                            description: The columns that make up a hash's key.
+                            maxItems: 64
+                            type: array
+                            items:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                      format:
+                        description: "How records are written. Default: json."
+                        type: string
+                        enum:
+                          - json
+                          - csv
+                          - parquet
+                          - text
+                      csv:
+                        description: Overrides what is detected in CSV input, and the defaults of CSV
+                          output.
+                        type: object
+                        properties:
+                          delimiter:
+                            description: What separates fields.
+                            type: string
+                            minLength: 1
+                            maxLength: 4
+                          header:
+                            description: Whether a line names the columns.
+                            type: boolean
+                          decimalSeparator:
+                            description: What starts a fraction.
+                            type: string
+                            enum:
+                              - "."
+                              - ","
+                      onError:
+                        description: "What a refused row does. Default: deadLetter when spec.deadLetters
+                          is set, else fail."
+                        type: string
+                        enum:
+                          - deadLetter
+                          - fail
+                          - skip
+                deadLetters:
+                  description: Where bad records, late rows and failed rows go.
+                  type: object
+                  x-kubernetes-validations:
+                    - rule: "(has(self.console) ? 1 : 0) + (has(self.file) ? 1 : 0) + (has(self.redis)
+                        ? 1 : 0) == 1"
+                      message: set exactly one of console, file, redis
+                  properties:
+                    console:
+                      description: Writes to standard output, at least once.
+                      type: object
+                    file:
+                      description: Writes whole files, exactly once.
+                      type: object
+                      required:
+                        - path
+                      properties:
+                        path:
+                          description: The folder to write to.
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                        partitionBy:
+                          description: Columns that become folders, as column=value.
+                          maxItems: 64
+                          type: array
+                          items:
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                    redis:
+                      description: Writes a Redis stream or hashes, exactly once.
+                      type: object
+                      x-kubernetes-validations:
+                        - rule: "(has(self.url) ? 1 : 0) + (has(self.urlFrom) ? 1 : 0) <= 1"
+                          message: set at most one of url, urlFrom
+                        - rule: "(has(self.stream) ? 1 : 0) + (has(self.keyPrefix) ? 1 : 0) == 1"
+                          message: set exactly one of stream, keyPrefix
+                        - rule: "!has(self.field) || has(self.stream)"
+                          message: field goes only with stream
+                        - rule: "!has(self.maxLen) || has(self.stream)"
+                          message: maxLen goes only with stream
+                        - rule: "!has(self.keyBy) || has(self.keyPrefix)"
+                          message: keyBy goes only with keyPrefix
+                        - rule: "!has(self.keyPrefix) || has(self.keyBy)"
+                          message: keyPrefix goes only with keyBy
+                      properties:
+                        url:
+                          description: "The Redis to use. Default: the query's checkpoint Redis."
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                        urlFrom:
+                          description: The url, from a Secret.
+                          type: object
+                          required:
+                            - secretKeyRef
+                          properties:
+                            secretKeyRef:
+                              description: A key of a Secret in the query's namespace.
+                              type: object
+                              required:
+                                - name
+                                - key
+                              properties:
+                                name:
+                                  description: The Secret's name.
+                                  type: string
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                key:
+                                  description: The key within it.
+                                  type: string
+                                  maxLength: 253
+                                  pattern: ^\.?[-\w][-.\w]*$
+                        stream:
+                          description: The stream that gets an entry per row.
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                        field:
+                          description: "The field that holds the row. Default: a field per column."
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                        maxLen:
+                          description: About how many entries the stream keeps.
+                          type: integer
+                          minimum: 1
+                        keyPrefix:
+                          description: Writes a hash per key, under this prefix.
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                        keyBy:
+                          description: The columns that make up a hash's key.
+                          maxItems: 64
+                          type: array
+                          items:
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                    format:
+                      description: "How records are written. Default: json."
+                      type: string
+                      enum:
+                        - json
+                        - csv
+                        - parquet
+                        - text
+                    csv:
+                      description: Overrides what is detected in CSV input, and the defaults of CSV
+                        output.
+                      type: object
+                      properties:
+                        delimiter:
+                          description: What separates fields.
+                          type: string
+                          minLength: 1
+                          maxLength: 4
+                        header:
+                          description: Whether a line names the columns.
+                          type: boolean
+                        decimalSeparator:
+                          description: What starts a fraction.
+                          type: string
+                          enum:
+                            - "."
+                            - ","
+                timeZone:
+                  description: "The zone of times without an offset, and of day windows. Default:
+                    UTC."
+                  type: string
+                  minLength: 1
+                  maxLength: 4096
+                trigger:
+                  description: "When batches start. Default: as soon as there is input."
+                  type: object
+                  x-kubernetes-validations:
+                    - rule: "(has(self.processingTime) ? 1 : 0) + (has(self.availableNow) ? 1 : 0) <=
+                        1"
+                      message: set at most one of processingTime, availableNow
+                  properties:
+                    processingTime:
+                      description: Starts a batch this often.
+                      type: string
+                      maxLength: 64
+                      pattern: ^ *(?:([0-9]{1,9}(?:\.[0-9]{1,6})?)
+                        *(?:(milliseconds?|ms)|(seconds?|secs?|s)|(minutes?|mins?|m)|(hours?|h)|(days?|d)|(weeks?|w))
+                        *)+$
+                    availableNow:
+                      description: Reads all input present, then completes.
+                      type: boolean
+                      enum:
+                        - true
+                suspend:
+                  description: "Stops the query and keeps its state. Default: false."
+                  type: boolean
+                stop:
+                  description: How the query stops.
+                  type: object
+                  properties:
+                    mode:
+                      description: "Finish what was read (graceful), all input present (drain), or
+                        nothing (immediate). Default: graceful."
+                      type: string
+                      enum:
+                        - graceful
+                        - drain
+                        - immediate
+                    flush:
+                      description: "Emit open windows at the end of a drain or of availableNow. This
+                        is final. Default: false."
+                      type: boolean
+                    timeout:
+                      description: "After this long, a stop becomes immediate. Default: 5m."
+                      type: string
+                      maxLength: 64
+                      pattern: ^ *(?:([0-9]{1,9}(?:\.[0-9]{1,6})?)
+                        *(?:(milliseconds?|ms)|(seconds?|secs?|s)|(minutes?|mins?|m)|(hours?|h)|(days?|d)|(weeks?|w))
+                        *)+$
+                checkpoint:
+                  description: Where and how offsets and state are kept.
+                  type: object
+                  properties:
+                    store:
+                      description: "A Redis named in the Helm values. Default: the chart's own."
+                      type: string
+                      minLength: 1
+                      maxLength: 4096
+                    name:
+                      description: "What the checkpoint is found by. Default: NAMESPACE/NAME."
+                      type: string
+                      minLength: 1
+                      maxLength: 4096
+                    leaseTtl:
+                      description: "How long a silent driver keeps its place. Default: 10s."
+                      type: string
+                      maxLength: 64
+                      pattern: ^ *(?:([0-9]{1,9}(?:\.[0-9]{1,6})?)
+                        *(?:(milliseconds?|ms)|(seconds?|secs?|s)|(minutes?|mins?|m)|(hours?|h)|(days?|d)|(weeks?|w))
+                        *)+$
+                    durability:
+                      description: "What a commit waits for. Default: fsync."
+                      type: string
+                      enum:
+                        - memory
+                        - fsync
+                        - replica
+                    onDelete:
+                      description: "What deleting the query does to its checkpoint. Default: retain."
+                      type: string
+                      enum:
+                        - retain
+                        - delete
+                executors:
+                  description: "How many pods. Default: 1."
+                  type: integer
+                  minimum: 1
+                  maximum: 120
+                resources:
+                  description: Each executor's CPU and memory.
+                  type: object
+                  properties:
+                    requests:
+                      description: What each executor asks for.
+                      type: object
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                    limits:
+                      description: Each executor's limits, which set its threads and memory.
+                      type: object
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                podTemplate:
+                  description: The pods' volumes, environment and scheduling.
+                  type: object
+                  properties:
+                    metadata:
+                      description: The pods' labels and annotations.
+                      type: object
+                      properties:
+                        labels:
+                          description: Further labels.
+                          type: object
+                          maxProperties: 64
+                          x-kubernetes-validations:
+                            - rule: self.all(key,
+                                !key.matches('^weir[.]dev/|security[.](alpha|beta)[.]kubernetes[.]io/'))
+                              message: keys of weir.dev and of security.*.kubernetes.io cannot be set
+                          additionalProperties:
+                            type: string
+                            maxLength: 16384
+                        annotations:
+                          description: Further annotations.
+                          type: object
+                          maxProperties: 64
+                          x-kubernetes-validations:
+                            - rule: self.all(key,
+                                !key.matches('^weir[.]dev/|security[.](alpha|beta)[.]kubernetes[.]io/'))
+                              message: keys of weir.dev and of security.*.kubernetes.io cannot be set
+                          additionalProperties:
+                            type: string
+                            maxLength: 16384
+                    spec:
+                      description: Volumes, environment and scheduling, as in a pod.
+                      type: object
+                      properties:
+                        containers:
+                          description: The executor's container.
+                          maxItems: 1
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              name:
+                                description: The only container is executor.
+                                type: string
+                                enum:
+                                  - executor
+                              env:
+                                description: Environment variables.
+                                maxItems: 128
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - name
+                                  x-kubernetes-validations:
+                                    - rule: "(has(self.value) ? 1 : 0) + (has(self.valueFrom) ? 1 : 0) <= 1"
+                                      message: set at most one of value, valueFrom
+                                    - rule: "!self.name.startsWith('WEIR_')"
+                                      message: names that start with WEIR_ are Weir's own
+                                  properties:
+                                    name:
+                                      description: The variable's name.
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 253
+                                    value:
+                                      description: Its value.
+                                      type: string
+                                      maxLength: 32768
+                                    valueFrom:
+                                      description: Where its value comes from.
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                              volumeMounts:
+                                description: Where volumes appear.
+                                maxItems: 64
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - name
+                                    - mountPath
+                                  properties:
+                                    name:
+                                      description: The volume to mount.
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 253
+                                    mountPath:
+                                      description: Where it appears.
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 4096
+                                    subPath:
+                                      description: The part of the volume to mount.
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 4096
+                                    readOnly:
+                                      description: Whether writing is refused.
+                                      type: boolean
+                        volumes:
+                          description: Volumes for file sources and sinks.
+                          maxItems: 64
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - name
+                            x-kubernetes-validations:
+                              - rule: "(has(self.persistentVolumeClaim) ? 1 : 0) + (has(self.configMap) ? 1 : 0)
+                                  + (has(self.secret) ? 1 : 0) +
+                                  (has(self.emptyDir) ? 1 : 0) == 1"
+                                message: set exactly one of persistentVolumeClaim, configMap, secret, emptyDir
+                              - rule: "!self.name.startsWith('weir-')"
+                                message: names that start with weir- are Weir's own
+                            properties:
+                              name:
+                                description: What volumeMounts call it.
+                                type: string
+                                minLength: 1
+                                maxLength: 253
+                              persistentVolumeClaim:
+                                description: A claim that all executors can mount.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              configMap:
+                                description: A ConfigMap, as files.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              secret:
+                                description: A Secret of the query's namespace, as files.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              emptyDir:
+                                description: A folder that lasts as long as one pod.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                        securityContext:
+                          description: Who the executor runs as.
+                          type: object
+                          properties:
+                            runAsUser:
+                              description: "The user to run as, never root. Default: 1000."
+                              type: integer
+                              minimum: 1
+                              maximum: 2147483647
+                            runAsGroup:
+                              description: "The group to run as. Default: 1000."
+                              type: integer
+                              minimum: 1
+                              maximum: 2147483647
+                            fsGroup:
+                              description: "The group that owns volumes. Default: 1000."
+                              type: integer
+                              minimum: 1
+                              maximum: 2147483647
+                            supplementalGroups:
+                              description: Further groups.
+                              maxItems: 64
+                              type: array
+                              items:
+                                type: integer
+                                minimum: 1
+                                maximum: 2147483647
+                        imagePullSecrets:
+                          description: Secrets for the image's registry.
+                          maxItems: 16
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - name
+                            properties:
+                              name:
+                                description: The Secret's name.
+                                type: string
+                                minLength: 1
+                                maxLength: 253
+                        nodeSelector:
+                          description: Labels that a node needs.
+                          type: object
+                          additionalProperties:
+                            type: string
+                        affinity:
+                          description: Affinity to nodes and pods.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        tolerations:
+                          description: Taints to tolerate.
+                          maxItems: 64
+                          type: array
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        topologySpreadConstraints:
+                          description: How pods spread.
+                          maxItems: 16
+                          type: array
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        priorityClassName:
+                          description: The pods' priority class.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                          x-kubernetes-validations:
+                            - rule: "!self.startsWith('system-')"
+                              message: the system- priority classes are the cluster's own
+                image:
+                  description: "The engine's image. Default: the operator's, at creation."
+                  type: string
+                  minLength: 1
+                  maxLength: 4096
+            status:
+              description: What the operator last saw.
+              type: object
+              properties:
+                observedGeneration:
+                  description: The generation that this status is about.
+                  type: integer
+                phase:
+                  description: Where the query is in its life.
+                  type: string
+                  enum:
+                    - Pending
+                    - Running
+                    - Upgrading
+                    - Stopping
+                    - Stopped
+                    - Completed
+                    - Failed
+                conditions:
+                  description: Ready, Reconciling and Stalled as kstatus reads them, and
+                    KeepingUp.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                      - observedGeneration
+                      - lastTransitionTime
+                    properties:
+                      type:
+                        description: Ready, Reconciling, Stalled or KeepingUp.
+                        type: string
+                      status:
+                        description: Whether the condition holds.
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                      reason:
+                        description: The cause, in one word.
+                        type: string
+                      message:
+                        description: The cause, and the way out.
+                        type: string
+                      observedGeneration:
+                        description: The generation that this is about.
+                        type: integer
+                      lastTransitionTime:
+                        description: When status last changed.
+                        type: string
+                        format: date-time
+                checkpoint:
+                  description: The checkpoint that the query is bound to.
+                  type: object
+                  required:
+                    - store
+                    - name
+                    - id
+                  properties:
+                    store:
+                      description: The store that holds it.
+                      type: string
+                    name:
+                      description: What it is found by.
+                      type: string
+                    id:
+                      description: What tells it from any other checkpoint of that name.
+                      type: string
+                executors:
+                  description: How many executors take part in batches.
+                  type: integer
+                selector:
+                  description: The label selector of the query's pods.
+                  type: string
+                image:
+                  description: The engine's image.
+                  type: string
+                podSettings:
+                  description: A digest of the settings that chose the image.
+                  type: string
+                stoppingSince:
+                  description: When the stop under way was asked for.
+                  type: string
+                  format: date-time
+                stopReason:
+                  description: Why the query stopped.
+                  type: string
+                watermark:
+                  description: The least of the sources' watermarks.
+                  type: object
+                  required:
+                    - heldBy
+                  properties:
+                    time:
+                      description: The event time up to which input counts as complete.
+                      type: string
+                    heldBy:
+                      description: The source that holds it back.
+                      type: string
+                lastBatch:
+                  description: The last committed batch.
+                  type: object
+                  required:
+                    - id
+                    - inputRows
+                    - processingMs
+                    - intervalMs
+                    - utilization
+                  properties:
+                    id:
+                      description: The batch's number.
+                      type: integer
+                    inputRows:
+                      description: How many rows it read.
+                      type: integer
+                    processingMs:
+                      description: How long it took, from planning to commit.
+                      type: number
+                    intervalMs:
+                      description: How long it could take and still keep up.
+                      type: number
+                    utilization:
+                      description: processingMs over intervalMs.
+                      type: number
+                backlogRows:
+                  description: About how many rows wait to be read.
+                  type: number
+                updatedAt:
+                  description: When this status was written.
+                  type: string
+                  format: date-time
+              default:
+                observedGeneration: -1
