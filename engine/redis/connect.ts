@@ -1,0 +1,112 @@
+// One way to reach Redis, whether standalone, behind Sentinels or a Cluster. Import it lazily: it
+// loads ioredis.
+import type { Redis } from 'ioredis';
+import { WeirError } from '../errors.ts';
+import { type Line, socketErrorOf } from './dial.ts';
+import { describeFailure, isReply, Outage, type Role } from './failures.ts';
+import { type Redirection, type Router, routerFor } from './routing.ts';
+import { parseRedisUrl, type RedisAddress } from './url.ts';
+
+/** Commands on one socket. It is run again, elsewhere, if a Cluster has moved its key. */
+export type Work<T> = (client: Redis) => Promise<T>;
+
+const maxRedirections = 5;
+
+/** Checks the URL. Sockets are opened by the first call that needs them, and again after a loss. */
+export function connectRedis(url: string, role: Role = 'Store'): RedisConnection {
+  return new RedisConnection(parseRedisUrl(url), role);
+}
+
+/**
+ * A call is not repeated after an outage, since it may have taken effect. It fails with a
+ * `WeirError` whose reason is the role and `Unavailable` (transient), `Full` (waiting) or `Refused`.
+ */
+export class RedisConnection {
+  /** The URL without credentials and options, for messages. */
+  readonly place: string;
+  readonly isCluster: boolean;
+  /** The longest that a blocking command may wait. Much more, and the socket counts as dead. */
+  readonly maxBlockMs: number;
+  readonly #address: RedisAddress;
+  readonly #role: Role;
+  readonly #router: Router;
+  #closed = false;
+
+  constructor(address: RedisAddress, role: Role) {
+    this.place = address.place;
+    this.isCluster = address.topology === 'cluster';
+    this.maxBlockMs = Math.floor(address.timeoutMs * 0.6);
+    this.#address = address;
+    this.#role = role;
+    this.#router = routerFor(address);
+  }
+
+  /** Runs `work` on the primary that holds `key`. All its keys must share that key's slot. */
+  run<T>(key: string, work: Work<T>): Promise<T> {
+    return this.#explained(async () => {
+      let target: Redirection = { line: await this.#router.lineFor(key), asking: false };
+      for (let redirections = 0; redirections <= maxRedirections; redirections++) {
+        try {
+          return await this.#attempt(target.line, work, target.asking);
+        } catch (error) {
+          const next = this.#router.redirect(error, target.line);
+          if (!next) throw error;
+          target = next;
+        }
+      }
+      throw new Outage('the Cluster is moving the slot of a key');
+    });
+  }
+
+  /** Runs `work` on every primary: one, unless this is a Cluster. */
+  runOnPrimaries<T>(work: Work<T>): Promise<T[]> {
+    return this.#explained(async () => {
+      const attempts = (await this.#router.primaries()).map((line) =>
+        this.#attempt(line, work, false).catch((error: unknown) => {
+          this.#router.redirect(error, line);
+          throw error;
+        }),
+      );
+      return Promise.all(attempts);
+    });
+  }
+
+  /** The same Redis on other sockets, for commands that block. It must be closed too. */
+  duplicate(): RedisConnection {
+    return new RedisConnection(this.#address, this.#role);
+  }
+
+  /** Calls under way fail, as do later ones. */
+  close(): void {
+    this.#closed = true;
+    this.#router.close();
+  }
+
+  async #attempt<T>(line: Line, work: Work<T>, asking: boolean): Promise<T> {
+    this.#checkOpen();
+    const client = await line.client();
+    try {
+      // If ASKING fails, so does the command right behind it.
+      if (asking) client.asking().catch(() => {});
+      return await work(client);
+    } catch (error) {
+      const isAlive = client.status === 'ready' && client.stream.writable;
+      if (isAlive || isReply(error) || error instanceof WeirError) throw error;
+      throw new Outage(socketErrorOf(client) ?? error);
+    }
+  }
+
+  async #explained<T>(call: () => Promise<T>): Promise<T> {
+    try {
+      this.#checkOpen();
+      return await call();
+    } catch (error) {
+      if (!(error instanceof Outage) && !isReply(error)) throw error;
+      throw describeFailure(error, this.#role, this.place);
+    }
+  }
+
+  #checkOpen(): void {
+    if (this.#closed) throw new Outage('the connection was closed');
+  }
+}
