@@ -1,0 +1,83 @@
+// Standard output cannot take a marker, so a crash may repeat the last piece.
+import { createReadStream } from 'node:fs';
+import { rm } from 'node:fs/promises';
+import { quoteText } from '../../sql/quote.ts';
+import type { ConnectorContext } from '../context.ts';
+import { type Format, fileEncoding } from '../formats/encode.ts';
+import type { Piece, Sink } from '../sink.ts';
+import { tableOf } from './table.ts';
+
+/** Sinks that share an output take turns, so that their lines are never mixed. */
+const turns = new WeakMap<ConnectorContext['print'], Promise<unknown>>();
+
+export class ConsoleSink implements Sink {
+  readonly #name: string;
+  readonly #format: Format;
+  readonly #context: ConnectorContext;
+  readonly #closing = new AbortController();
+  #last: { lineage: string; number: number } | undefined;
+  #columnsNamed: string | undefined;
+
+  constructor(name: string, format: Format, context: ConnectorContext) {
+    this.#name = name;
+    this.#format = format;
+    this.#context = context;
+  }
+
+  deliver(piece: Piece): Promise<void> {
+    const { print } = this.#context;
+    const delivery = (turns.get(print) ?? Promise.resolve()).then(() => this.#print(piece));
+    turns.set(
+      print,
+      Promise.allSettled([delivery]).then(() => undefined),
+    );
+    return delivery;
+  }
+
+  async marker(): Promise<number> {
+    return 0;
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+  }
+
+  async #print(piece: Piece): Promise<void> {
+    if (this.#last?.lineage === piece.lineage && this.#last.number >= piece.number) return;
+    const asTable = this.#context.terminal && this.#format.format === 'json';
+    for await (const text of asTable ? tableOf(this.#name, piece) : this.#lines(piece)) {
+      this.#closing.signal.throwIfAborted();
+      await this.#context.print(text);
+    }
+    this.#last = { lineage: piece.lineage, number: piece.number };
+  }
+
+  /** Whole lines, a few at a time, so that an abandoned delivery leaves no half line. */
+  async *#lines({ connection, table, columns }: Piece): AsyncGenerator<Uint8Array> {
+    const names = JSON.stringify(columns.map(({ name }) => name));
+    const header = this.#format.csv?.header !== false && names !== this.#columnsNamed;
+    const { values, options } = fileEncoding(
+      { ...this.#format, csv: { ...this.#format.csv, header } },
+      columns,
+    );
+    const path = connection.database.scratchPath('txt');
+    try {
+      await connection.run(
+        `COPY (SELECT ${values} FROM ${table}) TO ${quoteText(path)} (${options})`,
+      );
+      let pending: Buffer[] = [];
+      const blocks: AsyncIterable<Buffer> = createReadStream(path, { highWaterMark: 1 << 18 });
+      for await (const block of blocks) {
+        const end = block.lastIndexOf('\n') + 1;
+        if (end > 0) {
+          yield Buffer.concat([...pending, block.subarray(0, end)]);
+          pending = [];
+        }
+        pending.push(block.subarray(end));
+      }
+      this.#columnsNamed = names;
+    } finally {
+      await rm(path, { force: true });
+    }
+  }
+}

@@ -1,0 +1,123 @@
+// The formats of output, as SQL: whole files for COPY, and single records for the other sinks.
+import type { DestinationSpec } from '../../../crds/sink.ts';
+import { invalidSpec } from '../../errors.ts';
+import type { Column } from '../../sql/columns.ts';
+import { quoteName, quoteText } from '../../sql/quote.ts';
+import { scalarsOf, shapeOf, withScalars } from './encode-shape.ts';
+import { columnAsText, hasFraction, rowAsJson } from './encode-values.ts';
+
+export type Format = Pick<DestinationSpec, 'format' | 'csv'>;
+
+export interface FileEncoding {
+  readonly extension: string;
+  /** A select list. */
+  readonly values: string;
+  /** The options of COPY. */
+  readonly options: string;
+  /** Why the format cannot hold a row, or null when it can. Undefined when it holds every row. */
+  readonly refusal?: string | undefined;
+}
+
+/** Writes the one column as it is, a line for each row. */
+const LINES = "FORMAT csv, HEADER false, QUOTE '', ESCAPE ''";
+
+/** Parquet has no such integers, and DuckDB would round them to doubles. */
+const HUGE = /^U?HUGEINT$/;
+
+/** Throws when the format cannot hold these columns in a file. */
+export function checkFileFormat(format: Format, columns: readonly Column[]): void {
+  if (format.format !== 'parquet') return checkRecordFormat(format, columns);
+  for (const { name, type } of columns) {
+    if (scalarsOf(shapeOf(type)).includes('INTERVAL')) {
+      throw invalidSpec(
+        `column ${name} is ${type}, and Parquet holds no interval that is negative or finer ` +
+          `than a millisecond. Write it as seconds, with epoch(...), or cast it to VARCHAR`,
+      );
+    }
+  }
+}
+
+/** Throws when the format cannot hold these columns in a record of its own for each row. */
+export function checkRecordFormat({ format, csv }: Format, columns: readonly Column[]): void {
+  if (format === 'parquet') {
+    throw invalidSpec('format parquet is for file sinks only. Use json, csv or text');
+  }
+  if (format === 'text' && columns.length !== 1) {
+    throw invalidSpec(
+      `format text writes one column, and there are ${columns.length}: ` +
+        `${columns.map(({ name }) => name).join(', ')}. Select one, or use json or csv`,
+    );
+  }
+  const delimiter = csv?.delimiter ?? ',';
+  if (format === 'csv' && (/["\r\n\0]/.test(delimiter) || Buffer.byteLength(delimiter) > 4)) {
+    throw invalidSpec('csv.delimiter is at most 4 bytes, with no quote, line break or NUL');
+  }
+}
+
+export function fileEncoding(format: Format, columns: readonly Column[]): FileEncoding {
+  switch (format.format) {
+    case 'json':
+      return { extension: 'json', values: recordOf(format, columns), options: LINES };
+    case 'text':
+      return { extension: 'txt', values: recordOf(format, columns), options: LINES };
+    case 'csv': {
+      const { delimiter = ',', header = true } = format.csv ?? {};
+      return {
+        extension: 'csv',
+        values: columns.map((c) => `${csvValue(format, c)} AS ${quoteName(c.name)}`).join(', '),
+        options: `FORMAT csv, HEADER ${header}, DELIMITER ${quoteText(delimiter)}`,
+      };
+    }
+    case 'parquet':
+      return parquetEncoding(columns);
+  }
+}
+
+/** A row as one record of text, with no line break after it. Never null. */
+export function recordOf(format: Format, columns: readonly Column[]): string {
+  if (format.format === 'json') return rowAsJson(columns);
+  if (format.format === 'text') return `concat(${columns.map(columnAsText).join(', ')})`;
+  return csvRecord(
+    format,
+    columns.map((column) => csvValue(format, column)),
+  );
+}
+
+function csvValue({ csv }: Format, column: Column): string {
+  const text = columnAsText(column);
+  const comma = csv?.decimalSeparator === ',' && hasFraction(column.type);
+  return comma ? `replace(${text}, '.', ',')` : text;
+}
+
+function csvRecord({ csv }: Format, values: readonly string[]): string {
+  const delimiter = quoteText(csv?.delimiter ?? ',');
+  // An empty string is quoted, since an empty field is null.
+  const fields = values.map(
+    (
+      value,
+    ) => `CASE WHEN regexp_matches(${value}, '^$|["\\r\\n]') OR contains(${value}, ${delimiter})
+      THEN '"' || replace(${value}, '"', '""') || '"' ELSE ${value} END`,
+  );
+  return `concat(${fields.join(`, ${delimiter}, `)})`;
+}
+
+function parquetEncoding(columns: readonly Column[]): FileEncoding {
+  const refusals: string[] = [];
+  const values = columns.map(({ name, type }) => {
+    const [column, shape] = [quoteName(name), shapeOf(type)];
+    if (!scalarsOf(shape).some((scalar) => HUGE.test(scalar))) return column;
+    const exact = withScalars(shape, (scalar) => (HUGE.test(scalar) ? 'DECIMAL(38,0)' : scalar));
+    const error = quoteText(
+      `column ${name} has an integer of over 38 digits, too long for Parquet`,
+    );
+    const fits = `${column} IS NULL OR try(CAST(${column} AS ${exact})) IS NOT NULL`;
+    refusals.push(`WHEN NOT (${fits}) THEN ${error}`);
+    return `CAST(${column} AS ${exact}) AS ${column}`;
+  });
+  return {
+    extension: 'parquet',
+    values: values.join(', '),
+    options: 'FORMAT parquet',
+    refusal: refusals.length > 0 ? `CASE ${refusals.join(' ')} END` : undefined,
+  };
+}
