@@ -41,5 +41,5 @@ function compile(file: URL): { source: string; sha: string } {
 function read(file: URL): string {
   return readFileSync(file, 'utf8')
     .replaceAll('\r\n', '\n')
-    .replace(/^-- @include (\S+)$/gm, (_line, name: string) => read(new URL(name, file)));
+    .replace(/^ *-- @include (\S+)$/gm, (_line, name: string) => read(new URL(name, file)));
 }

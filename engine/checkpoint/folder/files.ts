@@ -1,0 +1,97 @@
+// File operations that leave no half-written file in sight. Small ones are synchronous: they take
+// microseconds, and Node's thread pool may be full of queries when a lease needs renewing.
+import { createHash } from 'node:crypto';
+import { readdirSync, readFileSync } from 'node:fs';
+import { open } from 'node:fs/promises';
+import { codeOf, messageOf, WeirError } from '../../errors.ts';
+import { storeFull } from '../store-errors.ts';
+
+export async function writeNewFile(
+  path: string,
+  data: string | Uint8Array,
+  fsync: boolean,
+): Promise<void> {
+  const file = await open(path, 'wx');
+  try {
+    await file.writeFile(data);
+    if (fsync) await file.datasync();
+  } finally {
+    await file.close();
+  }
+}
+
+/** Makes the folder's entries durable: what was created in it, renamed into it or removed. */
+export async function syncFolder(path: string): Promise<void> {
+  // Windows cannot open a folder, and journals its entries by itself.
+  if (process.platform === 'win32') return;
+  const folder = await open(path, 'r');
+  try {
+    await folder.sync();
+  } finally {
+    await folder.close();
+  }
+}
+
+export function isAbsence(error: unknown): boolean {
+  return codeOf(error) === 'ENOENT';
+}
+
+/** Undefined when `work` finds a file or a folder missing. */
+export function ifPresent<T>(work: () => T): T | undefined {
+  try {
+    return work();
+  } catch (error) {
+    if (isAbsence(error)) return undefined;
+    throw error;
+  }
+}
+
+export function readText(path: string): string | undefined {
+  return ifPresent(() => readFileSync(path, 'utf8'));
+}
+
+/** Leaves out what file managers drop into folders, such as .DS_Store. */
+export function listFolder(path: string): string[] {
+  return readdirSync(path).filter((entry) => !entry.startsWith('.'));
+}
+
+/** A file name for any text. The hash keeps names apart where letter case does not count. */
+export function fileNameFor(text: string): string {
+  const hash = createHash('sha256').update(text).digest('hex').slice(0, 24);
+  return `${text.slice(0, 60).replace(/[^\w-]/g, '-')}-${hash}`;
+}
+
+/** Runs `work`, and explains its system errors. */
+export async function inFolder<T>(folder: string, work: () => T | Promise<T>): Promise<T> {
+  try {
+    return await work();
+  } catch (error) {
+    if (!(error instanceof Error && 'syscall' in error)) throw error;
+    throw explain(folder, error);
+  }
+}
+
+function explain(folder: string, error: Error): WeirError {
+  const problem = `The checkpoint folder ${folder} cannot be used: ${messageOf(error)}.`;
+  switch (codeOf(error)) {
+    case 'ENOSPC':
+    case 'EDQUOT':
+      return storeFull(`${problem} Free space on its disk.`);
+    case 'EACCES':
+    case 'EPERM':
+    case 'EROFS':
+      return storeRefused(`${problem} Choose a folder that this user may write.`);
+    case 'ENOTDIR':
+    case 'EISDIR':
+    case 'EEXIST':
+    case 'ELOOP':
+    case 'ENAMETOOLONG':
+      return storeRefused(`${problem} Choose another folder.`);
+    default:
+      return new WeirError('transient', 'StoreUnavailable', problem, { cause: error });
+  }
+}
+
+export function storeRefused(message: string): WeirError {
+  return new WeirError('permanent', 'StoreRefused', message);
+}

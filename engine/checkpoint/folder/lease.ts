@@ -1,0 +1,89 @@
+// The lease is the one folder in lease/, named after its epoch and token. Taking it over is a rename
+// of that folder, which only one contender can win. The holder passes each fenced write through the
+// folder, so once that is renamed, the write fails: even if the holder was frozen just before it.
+import { existsSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { z } from 'zod';
+import { randomId } from '../names.ts';
+import type { Lease } from '../store.ts';
+import { ifPresent, listFolder, readText } from './files.ts';
+import { parseStored } from './json.ts';
+import { hasDied, thisProcess } from './process.ts';
+
+const claim = z.object({
+  holder: z.string(),
+  host: z.string(),
+  pid: z.number().positive(),
+  expiresAtMs: z.number(),
+});
+type Claim = z.output<typeof claim>;
+
+/** The lease's folder in a new checkpoint. */
+export const firstLeaseName = '0.none.released';
+
+export class LeaseFolder {
+  readonly path: string;
+
+  constructor(path: string) {
+    this.path = path;
+  }
+
+  /** It exists for as long as the lease is held. */
+  folderOf({ epoch, token }: Lease): string {
+    return join(this.path, `${epoch}.${token}`);
+  }
+
+  holder(): string | undefined {
+    return this.#current().claim?.holder;
+  }
+
+  acquire(holder: string, ttlMs: number): Lease | undefined {
+    const current = this.#current();
+    if (current.claim && current.claim.holder !== holder) return undefined;
+
+    const lease = { epoch: current.epoch + 1, token: randomId() };
+    const folder = this.folderOf(lease);
+    const won = ifPresent(() => {
+      writeFileSync(join(current.folder, lease.token), claimText(holder, ttlMs));
+      renameSync(current.folder, folder);
+      return true;
+    });
+    if (!won) return undefined;
+
+    const leftovers = listFolder(folder).filter((entry) => entry !== lease.token);
+    for (const entry of leftovers) rmSync(join(folder, entry), { force: true });
+    return lease;
+  }
+
+  /** False when the lease is lost. */
+  renew(lease: Lease, ttlMs: number): boolean {
+    const file = join(this.folderOf(lease), lease.token);
+    const held = parseStored(claim, readText(file));
+    if (!held) return false;
+    writeFileSync(`${file}~`, claimText(held.holder, ttlMs));
+    renameSync(`${file}~`, file);
+    return true;
+  }
+
+  release(lease: Lease): void {
+    const folder = this.folderOf(lease);
+    if (!existsSync(`${folder}.released`)) renameSync(folder, `${folder}.released`);
+  }
+
+  /** The claim is there only while it runs. One that a power cut has torn has no live holder. */
+  #current(): { folder: string; epoch: number; claim: Claim | undefined } {
+    // A listing that overlaps a rename may show both names.
+    const names = listFolder(this.path).filter((entry) => /^\d+\./.test(entry));
+    const [name = firstLeaseName] = names.sort((a, b) => parseInt(b) - parseInt(a));
+    const [epoch, token = '', released] = name.split('.');
+    const folder = join(this.path, name);
+    const held = released ? undefined : parseStored(claim, readText(join(folder, token)));
+    const runs = held && held.expiresAtMs > Date.now() && !hasDied(held);
+    return { folder, epoch: Number(epoch), claim: runs ? held : undefined };
+  }
+}
+
+function claimText(holder: string, ttlMs: number): string {
+  const value: Claim = { holder, ...thisProcess(), expiresAtMs: Date.now() + ttlMs };
+  return JSON.stringify(value);
+}

@@ -1,0 +1,59 @@
+// A part is a file. While it is written, its name has a suffix after a `~`.
+import { readdirSync, renameSync, rmSync, statSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { checkedName, isValidName, randomId } from '../names.ts';
+import { isAbsence, writeNewFile } from './files.ts';
+
+export class PartsFolder {
+  readonly path: string;
+
+  constructor(path: string) {
+    this.path = path;
+  }
+
+  /** With `fsync` the bytes are durable. The name is once the folder is synced, by a commit. */
+  async write(name: string, bytes: Uint8Array, fsync: boolean): Promise<void> {
+    const file = this.#fileOf(name);
+    const staged = `${file}~${randomId()}`;
+    try {
+      await writeNewFile(staged, bytes, fsync);
+      renameSync(staged, file);
+    } catch (error) {
+      rmSync(staged, { force: true });
+      if (!isAbsence(error)) throw error;
+      // If the folder is there, the lease's holder has just deleted this part as a leftover.
+      statSync(this.path);
+    }
+  }
+
+  async read(name: string): Promise<Buffer | undefined> {
+    try {
+      return await readFile(this.#fileOf(name));
+    } catch (error) {
+      if (!isAbsence(error)) throw error;
+      // It throws if the whole folder is missing.
+      statSync(this.path);
+      return undefined;
+    }
+  }
+
+  list(): string[] {
+    return [...new Set(readdirSync(this.path).map(partOf))].filter(isValidName);
+  }
+
+  /** The paths of these parts, and of what writers that died have left of them. */
+  filesOf(names: readonly string[]): string[] {
+    const wanted = new Set(names.map((name) => checkedName('part name', name)));
+    const entries = readdirSync(this.path).filter((entry) => wanted.has(partOf(entry)));
+    return entries.map((entry) => join(this.path, entry));
+  }
+
+  #fileOf(name: string): string {
+    return join(this.path, checkedName('part name', name));
+  }
+}
+
+function partOf(entry: string): string {
+  return entry.replace(/~.*/, '');
+}

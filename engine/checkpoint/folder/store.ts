@@ -1,0 +1,148 @@
+// Checkpoints in a folder, for one executor. checkpoints/ID/ holds each. names/ has a folder per
+// name, with one file that is named after the id and holds the name: a rename onto such a folder
+// succeeds only if it is absent or empty, so of two that create a name at once, one wins.
+import { accessSync, constants, mkdirSync, renameSync, rmdirSync, rmSync, statSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
+import { dirname, join, resolve } from 'node:path';
+import type { Durability } from '../../../crds/streaming-query.ts';
+import { codeOf } from '../../errors.ts';
+import { checkedName, isValidName, randomId } from '../names.ts';
+import { durabilityUnavailable } from '../store-errors.ts';
+import type { Checkpoint, CheckpointOptions, CheckpointStore } from '../store.ts';
+import { createCheckpointFolder, FolderCheckpoint } from './checkpoint.ts';
+import {
+  fileNameFor,
+  ifPresent,
+  inFolder,
+  listFolder,
+  readText,
+  storeRefused,
+  syncFolder,
+  writeNewFile,
+} from './files.ts';
+
+export function openFolderStore(location: string): Promise<CheckpointStore> {
+  const path = resolve(location);
+  return inFolder(path, () => {
+    if (location.trim() === '') {
+      throw storeRefused('The checkpoint location is empty. Give a folder or a Redis URL.');
+    }
+    if (ifPresent(() => statSync(path))?.isDirectory() === false) {
+      throw storeRefused(
+        `The checkpoint location ${path} is a file. Give a folder or a Redis URL.`,
+      );
+    }
+    return new FolderStore(path);
+  });
+}
+
+class FolderStore implements CheckpointStore {
+  readonly #path: string;
+  readonly #names: string;
+  readonly #checkpoints: string;
+
+  constructor(path: string) {
+    this.#path = path;
+    this.#names = join(path, 'names');
+    this.#checkpoints = join(path, 'checkpoints');
+  }
+
+  find(name: string): Promise<string | undefined> {
+    return inFolder(this.#path, () => this.#idIn(fileNameFor(name)));
+  }
+
+  findOrCreate(name: string): Promise<string> {
+    return inFolder(this.#path, async () => {
+      for (;;) {
+        const id = this.#idIn(fileNameFor(name));
+        if (id !== undefined) return id;
+        await this.#create(name);
+      }
+    });
+  }
+
+  list(): Promise<{ name: string; id: string }[]> {
+    return inFolder(this.#path, () => {
+      const entries = (ifPresent(() => listFolder(this.#names)) ?? []).flatMap((folder) => {
+        const id = this.#idIn(folder);
+        const name = id && readText(join(this.#names, folder, id));
+        return id && name !== undefined ? [{ name, id }] : [];
+      });
+      return entries.sort((a, b) => (a.name < b.name ? -1 : 1));
+    });
+  }
+
+  /** The name goes last, so a deletion that was cut short can be found and repeated. */
+  delete(name: string, id: string): Promise<void> {
+    return inFolder(this.#path, async () => {
+      const folder = this.#folderOf(id);
+      ifPresent(() => renameSync(folder, `${folder}~deleted`));
+      await rm(`${folder}~deleted`, { recursive: true, force: true, maxRetries: 3 });
+
+      const nameFolder = join(this.#names, fileNameFor(name));
+      rmSync(join(nameFolder, id), { force: true });
+      unlessOccupied(() => ifPresent(() => rmdirSync(nameFolder)));
+    });
+  }
+
+  open(id: string, { durability }: CheckpointOptions): Checkpoint {
+    return new FolderCheckpoint(id, this.#path, this.#folderOf(id), durability !== 'memory');
+  }
+
+  verify(durability: Durability): Promise<void> {
+    return inFolder(this.#path, () => {
+      accessSync(nearestPresent(this.#checkpoints), constants.W_OK | constants.X_OK);
+      if (durability !== 'replica') return;
+      throw durabilityUnavailable(`The folder ${this.#path} has no replica. Use a Redis with one`);
+    });
+  }
+
+  async close(): Promise<void> {}
+
+  /** All of the checkpoint is durable before a name leads to it. */
+  async #create(name: string): Promise<void> {
+    const id = randomId();
+    const folder = this.#folderOf(id);
+    const claim = join(folder, 'name');
+    const nameFolder = join(this.#names, fileNameFor(name));
+    const above = nearestPresent(this.#path);
+    mkdirSync(this.#names, { recursive: true });
+    mkdirSync(claim, { recursive: true });
+    await Promise.all([createCheckpointFolder(folder), writeNewFile(join(claim, id), name, true)]);
+    await Promise.all([claim, ...pathsUpTo(this.#checkpoints, above)].map(syncFolder));
+
+    if (unlessOccupied(() => renameSync(claim, nameFolder))) return syncFolder(this.#names);
+    await rm(folder, { recursive: true });
+    if (this.#idIn(fileNameFor(name)) === undefined && ifPresent(() => statSync(nameFolder))) {
+      throw storeRefused(`${nameFolder} names no checkpoint, but is not empty. Remove it.`);
+    }
+  }
+
+  #idIn(nameFolder: string): string | undefined {
+    return ifPresent(() => listFolder(join(this.#names, nameFolder)))?.find(isValidName);
+  }
+
+  #folderOf(id: string): string {
+    return join(this.#checkpoints, checkedName('checkpoint id', id));
+  }
+}
+
+/** False when `work` failed because a folder is not empty. */
+function unlessOccupied(work: () => void): boolean {
+  try {
+    work();
+    return true;
+  } catch (error) {
+    if (codeOf(error) === 'ENOTEMPTY' || codeOf(error) === 'EEXIST') return false;
+    throw error;
+  }
+}
+
+function nearestPresent(path: string): string {
+  const isPresent = path === dirname(path) || ifPresent(() => statSync(path));
+  return isPresent ? path : nearestPresent(dirname(path));
+}
+
+function pathsUpTo(path: string, ancestor: string): string[] {
+  return path === ancestor ? [path] : [path, ...pathsUpTo(dirname(path), ancestor)];
+}

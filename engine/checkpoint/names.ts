@@ -1,0 +1,18 @@
+// Ids and the names of parts become file names and pieces of keys, so their alphabet is small.
+import { randomBytes } from 'node:crypto';
+import { WeirError } from '../errors.ts';
+
+export function randomId(): string {
+  return randomBytes(12).toString('hex');
+}
+
+export function isValidName(name: string): boolean {
+  return /^(?!\.\.?$)[A-Za-z\d.-]{1,200}$/.test(name);
+}
+
+export function checkedName(what: 'checkpoint id' | 'part name', name: string): string {
+  if (isValidName(name)) return name;
+  const shown = JSON.stringify(name.slice(0, 200));
+  const message = `The ${what} ${shown} must be 1 to 200 letters, digits, dots and hyphens.`;
+  throw new WeirError('permanent', 'InvalidName', message);
+}

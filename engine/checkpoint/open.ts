@@ -1,0 +1,14 @@
+import { openFolderStore } from './folder/store.ts';
+import type { CheckpointStore } from './store.ts';
+
+/** Opens the store at a Redis URL, or in a folder. Nothing is dialled or created until it is used. */
+export async function openStore(location: string): Promise<CheckpointStore> {
+  if (!isStoreUrl(location)) return openFolderStore(location);
+  const { openRedisStore } = await import('./redis/store.ts');
+  return openRedisStore(location);
+}
+
+/** A mistyped URL counts as one, so that it is refused and not made into a folder. */
+export function isStoreUrl(location: string): boolean {
+  return /^\s*(\w[\w+.-]+:\/|rediss?(\+\w+)?:)/i.test(location);
+}

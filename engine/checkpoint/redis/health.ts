@@ -1,0 +1,72 @@
+// Whether the servers can keep a checkpoint. It reads INFO, since managed servers refuse CONFIG.
+import type { Durability } from '../../../crds/streaming-query.ts';
+import { WeirError } from '../../errors.ts';
+import type { RedisConnection } from '../../redis/connect.ts';
+import { durabilityUnavailable, storeFull } from '../store-errors.ts';
+
+type Info = ReadonlyMap<string, string>;
+
+/** The rest of `maxmemory` is for batches under way, and for compaction. */
+const usableShare = 0.9;
+
+export async function verifyServers(redis: RedisConnection, durability: Durability): Promise<void> {
+  const servers = await readInfo(redis, 'default');
+  const name = `${redis.isCluster ? 'A node of the Cluster' : 'Redis'} at ${redis.place}`;
+  // Eviction is checked on every node first, since a caller may go on without the durability.
+  for (const info of servers) checkFitness(info, name);
+  for (const info of servers) checkDurability(info, name, durability);
+}
+
+export async function checkRoom(redis: RedisConnection): Promise<void> {
+  for (const info of await readInfo(redis, 'memory')) {
+    const limitBytes = Number(info.get('maxmemory') ?? 0);
+    const usedBytes =
+      Number(info.get('used_memory')) - Number(info.get('mem_not_counted_for_evict') ?? 0);
+    if (limitBytes > 0 && usedBytes > limitBytes * usableShare) {
+      throw storeFull(
+        `Redis at ${redis.place} uses ${mebibytes(usedBytes)} of its maxmemory of ` +
+          `${mebibytes(limitBytes)}, so batches wait. Raise maxmemory, or free memory.`,
+      );
+    }
+  }
+}
+
+function checkFitness(info: Info, name: string): void {
+  const version = info.get('redis_version');
+  if (version !== undefined && version.localeCompare('7.2', 'en', { numeric: true }) < 0) {
+    const message = `${name} is version ${version}. Checkpoints need Redis 7.2 or later, or Valkey.`;
+    throw new WeirError('permanent', 'StoreRefused', message);
+  }
+  const policy = info.get('maxmemory_policy');
+  if (policy !== undefined && policy !== 'noeviction') {
+    const message =
+      `${name} has maxmemory-policy ${policy}, so it may evict keys of a checkpoint. ` +
+      'Set maxmemory-policy to noeviction.';
+    throw new WeirError('permanent', 'StoreMayEvict', message);
+  }
+  if (info.get('role') === 'slave') {
+    const message = `${name} is a replica. If no failover is under way, use the primary's URL.`;
+    throw new WeirError('transient', 'StoreUnavailable', message);
+  }
+}
+
+function checkDurability(info: Info, name: string, durability: Durability): void {
+  if (durability === 'fsync' && info.get('aof_enabled') !== '1') {
+    throw durabilityUnavailable(`${name} has no append-only file to fsync. Set appendonly yes`);
+  }
+  if (durability === 'replica' && !(Number(info.get('connected_slaves')) > 0)) {
+    throw durabilityUnavailable(`${name} has no replica to wait for. Add one`);
+  }
+}
+
+async function readInfo(redis: RedisConnection, section: string): Promise<Info[]> {
+  const texts = await redis.runOnPrimaries((client) => client.info(section));
+  return texts.map((text) => {
+    const lines = [...text.matchAll(/^(\w+):(.*)$/gm)];
+    return new Map(lines.map(([, name = '', value = '']) => [name, value]));
+  });
+}
+
+function mebibytes(bytes: number): string {
+  return `${(bytes / 2 ** 20).toFixed(1)} MiB`;
+}

@@ -1,0 +1,5 @@
+-- Included: refuses a checkpoint that is gone, or that a newer release laid out.
+-- KEYS[1]  any hash of the checkpoint
+local layout = redis.call('HGET', KEYS[1], ':layout')
+if not layout then return redis.error_reply('MISSING checkpoint') end
+if layout ~= '1' then return redis.error_reply('LAYOUT unknown') end

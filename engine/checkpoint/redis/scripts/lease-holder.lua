@@ -1,0 +1,8 @@
+#!lua flags=no-writes
+-- Says whose lease runs.
+-- KEYS[1]  the root
+-- Result   the holder, or nil
+-- @include alive.lua
+-- @include now.lua
+local holder, expiresAtMs = unpack(redis.call('HMGET', KEYS[1], 'holder', 'expiresAtMs'))
+return holder and tonumber(expiresAtMs) > nowMs and holder

@@ -1,0 +1,10 @@
+#!lua flags=allow-oom
+-- Makes the lease run on.
+-- KEYS[1]  the root
+-- ARGV     token, ttlMs
+-- Result   1
+-- @include alive.lua
+-- @include held.lua
+-- @include now.lua
+redis.call('HSET', KEYS[1], 'expiresAtMs', nowMs + ARGV[2])
+return 1

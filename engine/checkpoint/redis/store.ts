@@ -1,0 +1,102 @@
+// Checkpoints in Redis. docs/redis.md describes the keys.
+import { z } from 'zod';
+import type { Durability } from '../../../crds/streaming-query.ts';
+import { connectRedis } from '../../redis/connect.ts';
+import { randomId } from '../names.ts';
+import type { Checkpoint, CheckpointOptions, CheckpointStore } from '../store.ts';
+import { RedisCheckpoint } from './checkpoint.ts';
+import { verifyServers } from './health.ts';
+import { keysOf, layoutField, layoutVersion, namesKey } from './keys.ts';
+import { Lanes } from './lanes.ts';
+import { scripts } from './scripts.ts';
+import { Session } from './session.ts';
+
+export function openRedisStore(url: string): CheckpointStore {
+  return new RedisStore(new Lanes(connectRedis(url)));
+}
+
+class RedisStore implements CheckpointStore {
+  readonly #lanes: Lanes;
+
+  constructor(lanes: Lanes) {
+    this.#lanes = lanes;
+  }
+
+  async find(name: string): Promise<string | undefined> {
+    const id = await this.#lanes.quick.run(namesKey, (client) => client.hget(namesKey, name));
+    return id ?? undefined;
+  }
+
+  /** The keys come before the name, so a name without its keys always means that they were lost. */
+  async findOrCreate(name: string): Promise<string> {
+    const found = await this.find(name);
+    if (found !== undefined) return found;
+
+    const id = randomId();
+    await this.#createKeys(id);
+    const winner = await this.#lanes.quick.run(namesKey, (client) =>
+      scripts.claimName(client, [namesKey], [name, id]),
+    );
+    if (winner !== id) await this.#deleteKeys(id);
+    return z.string().parse(winner);
+  }
+
+  async list(): Promise<{ name: string; id: string }[]> {
+    const ids = await this.#lanes.quick.run(namesKey, (client) => client.hgetall(namesKey));
+    const entries = Object.entries(ids).map(([name, id]) => ({ name, id }));
+    return entries.sort((a, b) => (a.name < b.name ? -1 : 1));
+  }
+
+  /** The name goes last, so a deletion that was cut short can be found and repeated. */
+  async delete(name: string, id: string): Promise<void> {
+    await this.#deleteKeys(id);
+    await this.#lanes.quick.run(namesKey, (client) =>
+      scripts.freeName(client, [namesKey], [name, id]),
+    );
+  }
+
+  open(id: string, { durability }: CheckpointOptions): Checkpoint {
+    return new RedisCheckpoint(new Session(id, this.#lanes, durability));
+  }
+
+  verify(durability: Durability): Promise<void> {
+    return verifyServers(this.#lanes.quick, durability);
+  }
+
+  async close(): Promise<void> {
+    this.#lanes.close();
+  }
+
+  async #createKeys(id: string): Promise<void> {
+    const { root, network, shards } = keysOf(id);
+    const creations = [root, network, ...shards].map((key) =>
+      this.#lanes.quick.run(key, (client) => scripts.create(client, [key], [layoutVersion])),
+    );
+    const failure = (await Promise.allSettled(creations)).find(
+      (each) => each.status === 'rejected',
+    );
+    if (!failure) return;
+    // With one node of a Cluster down, each try would leave keys on the others.
+    await Promise.allSettled([root, network, ...shards].map((key) => this.#unlink(key)));
+    throw failure.reason;
+  }
+
+  async #deleteKeys(id: string): Promise<void> {
+    const { root, network, shards, inboxOf } = keysOf(id);
+    const { quick } = this.#lanes;
+    await this.#unlink(root);
+
+    // Once the network is marked dead, no inbox can appear that it does not list.
+    await quick.run(network, (client) => client.hdel(network, layoutField));
+    const fields = await quick.run(network, (client) => client.hkeys(network));
+    const inboxes = fields
+      .filter((field) => field.startsWith('inbox:'))
+      .map((field) => inboxOf(field.slice('inbox:'.length)));
+    await Promise.all([...shards, ...inboxes].map((key) => this.#unlink(key)));
+    await this.#unlink(network);
+  }
+
+  #unlink(key: string): Promise<number> {
+    return this.#lanes.quick.run(key, (client) => client.unlink(key));
+  }
+}
