@@ -44,6 +44,11 @@ export const redisAddress = {
   urlFrom: secretRef.optional().describe('The url, from a Secret.'),
 };
 
+export const postgresAddress = {
+  url: text.optional().describe('The database, as postgres://USER:PASSWORD@HOST:PORT/NAME.'),
+  urlFrom: secretRef.optional().describe('The url, from a Secret.'),
+};
+
 export const errorPolicy = z.enum(['deadLetter', 'fail', 'skip']);
 export type ErrorPolicy = z.output<typeof errorPolicy>;
 

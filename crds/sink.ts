@@ -6,7 +6,9 @@ import {
   name,
   POLICY_DEFAULT,
   positiveInteger,
+  postgresAddress,
   redisAddress,
+  secretRef,
   text,
 } from './fields.ts';
 import { atMostOne, exactlyOne, onlyWith, withRules } from './rules.ts';
@@ -32,14 +34,38 @@ const redis = withRules(
   onlyWith('keyBy', 'keyPrefix'),
   onlyWith('keyPrefix', 'keyBy'),
 );
+export type RedisSinkSpec = z.output<typeof redis>;
+
+const postgres = withRules(
+  z.strictObject({
+    ...postgresAddress,
+    table: text.describe('TABLE or SCHEMA.TABLE. It is created when missing.'),
+    keyBy: columnNames.min(1).optional().describe('Upserts by these columns. Default: inserts.'),
+  }),
+  exactlyOne('url', 'urlFrom'),
+);
+export type PostgresSinkSpec = z.output<typeof postgres>;
+
+const http = withRules(
+  z.strictObject({
+    url: text.optional().describe('Where to POST.'),
+    urlFrom: secretRef.optional().describe('The url, from a Secret.'),
+    headers: z.record(text, text).optional().describe('Headers for each request, by name.'),
+    headersFrom: z.record(text, secretRef).optional().describe('More headers, from Secrets.'),
+  }),
+  exactlyOne('url', 'urlFrom'),
+);
+export type HttpSinkSpec = z.output<typeof http>;
 
 const destinations = {
   console: z.strictObject({}).optional().describe('Writes to standard output, at least once.'),
   file: file.optional().describe('Writes whole files, exactly once.'),
   redis: redis.optional().describe('Writes a Redis stream or hashes, exactly once.'),
+  postgres: postgres.optional().describe('Inserts or upserts rows, exactly once.'),
+  http: http.optional().describe('POSTs JSON arrays, at least once.'),
 };
 
-const DESTINATIONS = ['console', 'file', 'redis'] as const;
+const DESTINATIONS = ['console', 'file', 'redis', 'postgres', 'http'] as const;
 
 /** Where rows go, and in which format: a sink without its place in the query. */
 export const destination = withRules(

@@ -537,8 +537,9 @@ spec:
                       - name
                     x-kubernetes-validations:
                       - rule: "(has(self.console) ? 1 : 0) + (has(self.file) ? 1 : 0) + (has(self.redis)
-                          ? 1 : 0) == 1"
-                        message: set exactly one of console, file, redis
+                          ? 1 : 0) + (has(self.postgres) ? 1 : 0) +
+                          (has(self.http) ? 1 : 0) == 1"
+                        message: set exactly one of console, file, redis, postgres, http
                     properties:
                       name:
                         description: The identity of output that waits for this sink.
@@ -652,6 +653,124 @@ spec:
                               type: string
                               minLength: 1
                               maxLength: 4096
+                      postgres:
+                        description: Inserts or upserts rows, exactly once.
+                        type: object
+                        required:
+                          - table
+                        x-kubernetes-validations:
+                          - rule: "(has(self.url) ? 1 : 0) + (has(self.urlFrom) ? 1 : 0) == 1"
+                            message: set exactly one of url, urlFrom
+                        properties:
+                          url:
+                            description: The database, as postgres://USER:PASSWORD@HOST:PORT/NAME.
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                          urlFrom:
+                            description: The url, from a Secret.
+                            type: object
+                            required:
+                              - secretKeyRef
+                            properties:
+                              secretKeyRef:
+                                description: A key of a Secret in the query's namespace.
+                                type: object
+                                required:
+                                  - name
+                                  - key
+                                properties:
+                                  name:
+                                    description: The Secret's name.
+                                    type: string
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                  key:
+                                    description: The key within it.
+                                    type: string
+                                    maxLength: 253
+                                    pattern: ^\.?[-\w][-.\w]*$
+                          table:
+                            description: TABLE or SCHEMA.TABLE. It is created when missing.
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                          keyBy:
+                            description: "Upserts by these columns. Default: inserts."
+                            minItems: 1
+                            maxItems: 64
+                            type: array
+                            items:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                      http:
+                        description: POSTs JSON arrays, at least once.
+                        type: object
+                        x-kubernetes-validations:
+                          - rule: "(has(self.url) ? 1 : 0) + (has(self.urlFrom) ? 1 : 0) == 1"
+                            message: set exactly one of url, urlFrom
+                        properties:
+                          url:
+                            description: Where to POST.
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                          urlFrom:
+                            description: The url, from a Secret.
+                            type: object
+                            required:
+                              - secretKeyRef
+                            properties:
+                              secretKeyRef:
+                                description: A key of a Secret in the query's namespace.
+                                type: object
+                                required:
+                                  - name
+                                  - key
+                                properties:
+                                  name:
+                                    description: The Secret's name.
+                                    type: string
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                  key:
+                                    description: The key within it.
+                                    type: string
+                                    maxLength: 253
+                                    pattern: ^\.?[-\w][-.\w]*$
+                          headers:
+                            description: Headers for each request, by name.
+                            type: object
+                            additionalProperties:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                          headersFrom:
+                            description: More headers, from Secrets.
+                            type: object
+                            additionalProperties:
+                              type: object
+                              required:
+                                - secretKeyRef
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret in the query's namespace.
+                                  type: object
+                                  required:
+                                    - name
+                                    - key
+                                  properties:
+                                    name:
+                                      description: The Secret's name.
+                                      type: string
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                    key:
+                                      description: The key within it.
+                                      type: string
+                                      maxLength: 253
+                                      pattern: ^\.?[-\w][-.\w]*$
                       format:
                         description: "How records are written. Default: json."
                         type: string
@@ -692,8 +811,9 @@ spec:
                   type: object
                   x-kubernetes-validations:
                     - rule: "(has(self.console) ? 1 : 0) + (has(self.file) ? 1 : 0) + (has(self.redis)
-                        ? 1 : 0) == 1"
-                      message: set exactly one of console, file, redis
+                        ? 1 : 0) + (has(self.postgres) ? 1 : 0) +
+                        (has(self.http) ? 1 : 0) == 1"
+                      message: set exactly one of console, file, redis, postgres, http
                   properties:
                     console:
                       description: Writes to standard output, at least once.
@@ -789,6 +909,124 @@ spec:
                             type: string
                             minLength: 1
                             maxLength: 4096
+                    postgres:
+                      description: Inserts or upserts rows, exactly once.
+                      type: object
+                      required:
+                        - table
+                      x-kubernetes-validations:
+                        - rule: "(has(self.url) ? 1 : 0) + (has(self.urlFrom) ? 1 : 0) == 1"
+                          message: set exactly one of url, urlFrom
+                      properties:
+                        url:
+                          description: The database, as postgres://USER:PASSWORD@HOST:PORT/NAME.
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                        urlFrom:
+                          description: The url, from a Secret.
+                          type: object
+                          required:
+                            - secretKeyRef
+                          properties:
+                            secretKeyRef:
+                              description: A key of a Secret in the query's namespace.
+                              type: object
+                              required:
+                                - name
+                                - key
+                              properties:
+                                name:
+                                  description: The Secret's name.
+                                  type: string
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                key:
+                                  description: The key within it.
+                                  type: string
+                                  maxLength: 253
+                                  pattern: ^\.?[-\w][-.\w]*$
+                        table:
+                          description: TABLE or SCHEMA.TABLE. It is created when missing.
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                        keyBy:
+                          description: "Upserts by these columns. Default: inserts."
+                          minItems: 1
+                          maxItems: 64
+                          type: array
+                          items:
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                    http:
+                      description: POSTs JSON arrays, at least once.
+                      type: object
+                      x-kubernetes-validations:
+                        - rule: "(has(self.url) ? 1 : 0) + (has(self.urlFrom) ? 1 : 0) == 1"
+                          message: set exactly one of url, urlFrom
+                      properties:
+                        url:
+                          description: Where to POST.
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                        urlFrom:
+                          description: The url, from a Secret.
+                          type: object
+                          required:
+                            - secretKeyRef
+                          properties:
+                            secretKeyRef:
+                              description: A key of a Secret in the query's namespace.
+                              type: object
+                              required:
+                                - name
+                                - key
+                              properties:
+                                name:
+                                  description: The Secret's name.
+                                  type: string
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                key:
+                                  description: The key within it.
+                                  type: string
+                                  maxLength: 253
+                                  pattern: ^\.?[-\w][-.\w]*$
+                        headers:
+                          description: Headers for each request, by name.
+                          type: object
+                          additionalProperties:
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                        headersFrom:
+                          description: More headers, from Secrets.
+                          type: object
+                          additionalProperties:
+                            type: object
+                            required:
+                              - secretKeyRef
+                            properties:
+                              secretKeyRef:
+                                description: A key of a Secret in the query's namespace.
+                                type: object
+                                required:
+                                  - name
+                                  - key
+                                properties:
+                                  name:
+                                    description: The Secret's name.
+                                    type: string
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                  key:
+                                    description: The key within it.
+                                    type: string
+                                    maxLength: 253
+                                    pattern: ^\.?[-\w][-.\w]*$
                     format:
                       description: "How records are written. Default: json."
                       type: string

@@ -1,4 +1,5 @@
 import type { SecretRef } from '../../crds/fields.ts';
+import type { Durability } from '../../crds/streaming-query.ts';
 import type { Log } from '../log.ts';
 
 /** What a connector knows of the query around it. */
@@ -8,6 +9,8 @@ export interface ConnectorContext {
   readonly timeZone: string;
   /** What a `redis` block without an address means. Undefined with a checkpoint in a folder. */
   readonly checkpointUrl: string | undefined;
+  /** `checkpoint.durability`, which a Redis sink waits for too. Default: it does not wait. */
+  readonly durability?: Durability;
   /** The present value. A connector asks again whenever it connects, as secrets change. */
   readonly readSecret: (ref: SecretRef) => Promise<string>;
   /** Standard output. Resolves once the text has left the process. */

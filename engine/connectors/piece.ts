@@ -2,7 +2,7 @@
 import { invalidSpec } from '../errors.ts';
 import { type Column, findNamed, sameName } from '../sql/columns.ts';
 import { quoteName } from '../sql/quote.ts';
-import { type Piece, RowsRefused } from './sink.ts';
+import { type Piece, type Refusal, RowsRefused } from './sink.ts';
 
 /** The columns that a setting such as `keyBy` names. */
 export function namedColumns(
@@ -56,4 +56,18 @@ export async function refuseRows(
   throw new RowsRefused(
     refused.map((row) => ({ rowid: Number(row.id), error: String(row.error) })),
   );
+}
+
+/** Refusals for errors that are known by a row's place in the piece, from 0. */
+export async function refusalsAt(
+  piece: Piece,
+  errors: ReadonlyMap<number, string>,
+): Promise<Refusal[]> {
+  const { from, rowid } = numbered(piece);
+  const rows = await piece.connection.rows(
+    `SELECT ${rowid} AS id, row_number() OVER (ORDER BY ${rowid}) - 1 AS place
+     FROM (SELECT ${rowid} FROM ${from})
+     QUALIFY place IN (${[...errors.keys()].join(', ')}) ORDER BY id`,
+  );
+  return rows.map((row) => ({ rowid: Number(row.id), error: errors.get(Number(row.place)) ?? '' }));
 }

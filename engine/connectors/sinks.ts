@@ -1,13 +1,15 @@
 // The way in to every sink. A system's client is loaded only when a sink needs it.
 import { resolve } from 'node:path';
 import type { DestinationSpec } from '../../crds/sink.ts';
-import { invalidSpec } from '../errors.ts';
 import type { Column } from '../sql/columns.ts';
 import { ConsoleSink } from './console/sink.ts';
 import type { ConnectorContext } from './context.ts';
 import { checkLayout, type Layout } from './file/sink-stage.ts';
 import { FileSink } from './file/sink.ts';
 import { checkRecordFormat } from './formats/encode.ts';
+import { checkHttpSink } from './http/check.ts';
+import { checkPostgresSink } from './postgres/names.ts';
+import { checkRedisSink } from './redis/sink-rows.ts';
 import type { Sink } from './sink.ts';
 
 /** Needs no destination to be up: a sink connects when it is first used. */
@@ -17,13 +19,27 @@ export async function openSink(
   context: ConnectorContext,
 ): Promise<Sink> {
   if (spec.file) return new FileSink(name, resolve(context.folder, spec.file.path), layoutOf(spec));
-  if (spec.console) return new ConsoleSink(name, spec, context);
-  throw invalidSpec('this kind of sink is not built yet');
+  if (spec.redis) {
+    const { RedisSink } = await import('./redis/sink.ts');
+    return new RedisSink(name, spec.redis, spec, context);
+  }
+  if (spec.postgres) {
+    const { PostgresSink } = await import('./postgres/sink.ts');
+    return new PostgresSink(name, spec.postgres, context);
+  }
+  if (spec.http) {
+    const { HttpSink } = await import('./http/sink.ts');
+    return new HttpSink(name, spec.http, context);
+  }
+  return new ConsoleSink(name, spec, context);
 }
 
 /** Throws `invalidSpec`, with no I/O, when the sink could never write these columns. */
 export function checkSink(spec: DestinationSpec, columns: readonly Column[]): void {
   if (spec.file) checkLayout(layoutOf(spec), columns);
+  else if (spec.redis) checkRedisSink(spec.redis, spec, columns);
+  else if (spec.postgres) checkPostgresSink(spec.postgres, spec, columns);
+  else if (spec.http) checkHttpSink(spec.http, spec);
   else checkRecordFormat(spec, columns);
 }
 

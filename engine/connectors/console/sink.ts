@@ -1,11 +1,12 @@
 // Standard output cannot take a marker, so a crash may repeat the last piece.
-import { createReadStream } from 'node:fs';
-import { rm } from 'node:fs/promises';
-import { quoteText } from '../../sql/quote.ts';
+import { codeOf, messageOf, WeirError } from '../../errors.ts';
 import type { ConnectorContext } from '../context.ts';
+import { type LineLimits, linesOf } from '../formats/encode-lines.ts';
 import { type Format, fileEncoding } from '../formats/encode.ts';
 import type { Piece, Sink } from '../sink.ts';
 import { tableOf } from './table.ts';
+
+const WRITE: LineLimits = { count: Infinity, bytes: 1 << 18 };
 
 /** Sinks that share an output take turns, so that their lines are never mixed. */
 const turns = new WeakMap<ConnectorContext['print'], Promise<unknown>>();
@@ -47,7 +48,12 @@ export class ConsoleSink implements Sink {
     const asTable = this.#context.terminal && this.#format.format === 'json';
     for await (const text of asTable ? tableOf(this.#name, piece) : this.#lines(piece)) {
       this.#closing.signal.throwIfAborted();
-      await this.#context.print(text);
+      await this.#context.print(text).catch((error: unknown) => {
+        // A reader that has closed the pipe will not be back.
+        const kind = codeOf(error) === 'EPIPE' ? 'permanent' : 'transient';
+        const message = `cannot write to standard output: ${messageOf(error)}`;
+        throw new WeirError(kind, 'SinkUnavailable', message, { cause: error });
+      });
     }
     this.#last = { lineage: piece.lineage, number: piece.number };
   }
@@ -60,24 +66,8 @@ export class ConsoleSink implements Sink {
       { ...this.#format, csv: { ...this.#format.csv, header } },
       columns,
     );
-    const path = connection.database.scratchPath('txt');
-    try {
-      await connection.run(
-        `COPY (SELECT ${values} FROM ${table}) TO ${quoteText(path)} (${options})`,
-      );
-      let pending: Buffer[] = [];
-      const blocks: AsyncIterable<Buffer> = createReadStream(path, { highWaterMark: 1 << 18 });
-      for await (const block of blocks) {
-        const end = block.lastIndexOf('\n') + 1;
-        if (end > 0) {
-          yield Buffer.concat([...pending, block.subarray(0, end)]);
-          pending = [];
-        }
-        pending.push(block.subarray(end));
-      }
-      this.#columnsNamed = names;
-    } finally {
-      await rm(path, { force: true });
-    }
+    const select = `SELECT ${values} FROM ${table}`;
+    for await (const { bytes } of linesOf(connection, select, WRITE, options)) yield bytes;
+    this.#columnsNamed = names;
   }
 }

@@ -19,7 +19,7 @@ export interface FileEncoding {
 }
 
 /** Writes the one column as it is, a line for each row. */
-const LINES = "FORMAT csv, HEADER false, QUOTE '', ESCAPE ''";
+export const LINES = "FORMAT csv, HEADER false, QUOTE '', ESCAPE ''";
 
 /** Parquet has no such integers, and DuckDB would round them to doubles. */
 const HUGE = /^U?HUGEINT$/;

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { sinkOf, usePieces } from '../pieces.ts';
+import { sinkContract } from '../sink-contract.ts';
 
 const pieceOf = usePieces();
 
@@ -8,6 +9,31 @@ function output(terminal = false) {
   const print = async (text) => void writes.push(Buffer.from(text).toString());
   return { writes, context: { print, terminal } };
 }
+
+sinkContract(
+  'console',
+  () => {
+    let [text, broken] = ['', false];
+    const print = async (bytes) => {
+      if (broken) throw new Error('EAGAIN');
+      text += Buffer.from(bytes);
+    };
+    return {
+      spec: { console: {} },
+      context: { print },
+      read: () =>
+        text
+          .trim()
+          .split('\n')
+          .map((line) => JSON.parse(line).n),
+      async interrupt() {
+        broken = true;
+        return () => (broken = false);
+      },
+    };
+  },
+  { keepsMarker: false },
+);
 
 test('large pieces of two sinks come out in order, in whole lines and small writes', async () => {
   const { writes, context } = output();

@@ -1,18 +1,32 @@
-import { readdirSync, readFileSync, rmSync } from 'node:fs';
-import { join, relative } from 'node:path';
+import { renameSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { sinkOf, temporaryFolder, usePieces } from '../pieces.ts';
+import { sinkContract } from '../sink-contract.ts';
+import { contents, filesIn, finished } from './sink-folder.ts';
 
 const pieceOf = usePieces();
 
-function filesIn(folder) {
-  return readdirSync(folder, { recursive: true, withFileTypes: true })
-    .filter((entry) => entry.isFile())
-    .map((entry) => relative(folder, join(entry.parentPath, entry.name)))
-    .sort();
-}
-const finished = (folder) => filesIn(folder).filter((name) => !name.startsWith('_'));
-const contents = (folder) => finished(folder).map((f) => readFileSync(join(folder, f), 'utf8'));
+sinkContract('file', () => {
+  const path = join(temporaryFolder(), 'out');
+  return {
+    spec: { file: { path } },
+    read: () =>
+      contents(path)
+        .join('')
+        .trim()
+        .split('\n')
+        .map((line) => JSON.parse(line).n),
+    async interrupt() {
+      renameSync(path, `${path}-away`);
+      writeFileSync(path, 'not a folder');
+      return () => {
+        rmSync(path);
+        renameSync(`${path}-away`, path);
+      };
+    },
+  };
+});
 
 test('files sort in order, and the records of the sink stay one file', async () => {
   const folder = temporaryFolder();

@@ -1,0 +1,121 @@
+// POSTs a piece as JSON arrays, one at a time. An endpoint keeps no marker, so a request may come
+// again after a crash, with the same body and the same Idempotency-Key.
+import { createHash } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { HttpSinkSpec } from '../../../crds/sink.ts';
+import { WeirError } from '../../errors.ts';
+import type { ConnectorContext } from '../context.ts';
+import { asJsonArray, halves, type Lines, linesOf } from '../formats/encode-lines.ts';
+import { rowAsJson } from '../formats/encode-values.ts';
+import { credentialsRefused, Link } from '../link.ts';
+import { refusalsAt } from '../piece.ts';
+import { type Piece, RowsRefused, type Sink } from '../sink.ts';
+import { type Answer, Endpoint } from './endpoint.ts';
+
+/** With its opening bracket, a body is at most 1 MiB, the default limit of nginx. */
+const REQUEST = { count: 1000, bytes: (1 << 20) - 1 };
+const MAX_RETRY_AFTER_MS = 3_600_000;
+
+const ABOUT_THE_ROWS = [400, 413, 422];
+const ABOUT_CREDENTIALS = [401, 403, 407];
+const PASSING = [408, 409, 423, 425, 429];
+
+/** The first `accepted` rows of this piece, when it has this many rows, need not be sent again. */
+interface Progress extends Pick<Piece, 'lineage' | 'number' | 'rows'> {
+  readonly accepted: number;
+}
+
+export class HttpSink implements Sink {
+  readonly #name: string;
+  readonly #spec: HttpSinkSpec;
+  readonly #context: ConnectorContext;
+  readonly #link = new Link(() => Endpoint.open(this.#spec, this.#context));
+  readonly #closing = new AbortController();
+  #progress: Progress | undefined;
+  #quietUntilMs = 0;
+
+  constructor(name: string, spec: HttpSinkSpec, context: ConnectorContext) {
+    this.#name = name;
+    this.#spec = spec;
+    this.#context = context;
+  }
+
+  async deliver(piece: Piece): Promise<void> {
+    const { lineage, number, rows } = piece;
+    const skipped = this.#accepted(piece);
+    if (skipped === rows) return;
+    await this.#keepQuiet();
+
+    const select = `SELECT ${rowAsJson(piece.columns)} FROM ${piece.table} OFFSET ${skipped}`;
+    await this.#link.use(async (endpoint) => {
+      for await (const lines of linesOf(piece.connection, select, REQUEST)) {
+        const start = skipped + lines.start;
+        const refused = await this.#send(endpoint, piece, { ...lines, start });
+        // The piece will be back without the refused rows, and goes on from here.
+        const accepted = start + lines.count - refused.size;
+        this.#progress = { lineage, number, rows: rows - refused.size, accepted };
+        if (refused.size > 0) throw new RowsRefused(await refusalsAt(piece, refused));
+      }
+    });
+  }
+
+  async marker(): Promise<number> {
+    return 0;
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    this.#link.close();
+  }
+
+  #accepted({ lineage, number, rows }: Piece): number {
+    const last = this.#progress;
+    if (last?.lineage !== lineage) return 0;
+    if (last.number > number) return rows;
+    return last.number === number && last.rows === rows ? last.accepted : 0;
+  }
+
+  async #keepQuiet(): Promise<void> {
+    const leftMs = this.#quietUntilMs - this.#context.nowMs();
+    if (leftMs > 0) await sleep(leftMs, undefined, { signal: this.#closing.signal });
+  }
+
+  /** Returns the errors of refused rows by their place, which it finds by halving the request. */
+  async #send(endpoint: Endpoint, piece: Piece, lines: Lines): Promise<Map<number, string>> {
+    const body = asJsonArray(lines.bytes);
+    // With the digest, a key never stands for two bodies, whichever rows were refused in between.
+    const digest = createHash('sha256').update(body).digest('hex').slice(0, 16);
+    const key = [encodeURIComponent(piece.lineage), this.#name, piece.number, lines.start, digest];
+    const answer = await endpoint.post(body, key.join('.'), this.#closing.signal);
+    if (answer.status >= 200 && answer.status < 300) return new Map();
+
+    const error = `${endpoint.place} answered ${answer.summary}`;
+    if (!ABOUT_THE_ROWS.includes(answer.status)) throw this.#failure(answer, error);
+    if (lines.count === 1) return new Map([[lines.start, error]]);
+    const [first, second] = halves(lines);
+    const inFirst = await this.#send(endpoint, piece, first);
+    return new Map([...inFirst, ...(await this.#send(endpoint, piece, second))]);
+  }
+
+  #failure({ status, retryAfter }: Answer, error: string): WeirError {
+    if (status >= 500 || PASSING.includes(status)) {
+      const nowMs = this.#context.nowMs();
+      this.#quietUntilMs = nowMs + Math.min(delayMsOf(retryAfter, nowMs), MAX_RETRY_AFTER_MS);
+      return new WeirError('transient', 'SinkUnavailable', error);
+    }
+    if (ABOUT_CREDENTIALS.includes(status)) {
+      const fromSecret = (this.#spec.urlFrom ?? this.#spec.headersFrom) !== undefined;
+      return credentialsRefused('SinkRefused', `${error}. Check the credentials`, fromSecret);
+    }
+    const advice =
+      status < 400 ? 'Redirects are not followed: use the final URL' : 'Check http.url';
+    return new WeirError('permanent', 'SinkRefused', `${error}. ${advice}`);
+  }
+}
+
+/** Retry-After is a count of seconds, or a date. */
+function delayMsOf(retryAfter: string | undefined, nowMs: number): number {
+  if (retryAfter === undefined) return 0;
+  const seconds = Number(retryAfter);
+  return (Number.isNaN(seconds) ? Date.parse(retryAfter) - nowMs : seconds * 1000) || 0;
+}

@@ -1,0 +1,73 @@
+// How connectors reach other systems, with settings that may come from a Secret.
+import type { SecretRef } from '../../crds/fields.ts';
+import { WeirError } from '../errors.ts';
+import type { ConnectorContext } from './context.ts';
+
+/** The present value of a setting, or of its `From` twin. */
+export async function settingOf(
+  context: ConnectorContext,
+  value: string | undefined,
+  from: SecretRef | undefined,
+): Promise<string | undefined> {
+  // A Secret made from a file, or with echo, ends in a line break that nobody meant.
+  return from ? (await context.readSecret(from)).replace(/\r?\n$/, '') : value;
+}
+
+/** Credentials from a Secret may be mended, or be on their way, with no change to the query. */
+export function credentialsRefused(
+  reason: string,
+  message: string,
+  fromSecret: boolean,
+): WeirError {
+  return new WeirError(fromSecret ? 'waiting' : 'permanent', reason, message);
+}
+
+export interface Session {
+  close(): void;
+  /** Whether the other side has hung up. */
+  readonly ended?: boolean;
+}
+
+/** Opens a session when one is needed, and a new one, with fresh secrets, after any failure. */
+export class Link<S extends Session> {
+  readonly #open: () => Promise<S>;
+  #session: S | undefined;
+  #opening: Promise<S> | undefined;
+  #closed = false;
+
+  /** `open` only reads settings. Connecting is part of the work, which `close` can cut short. */
+  constructor(open: () => Promise<S>) {
+    this.#open = open;
+  }
+
+  async use<T>(work: (session: S) => Promise<T>): Promise<T> {
+    if (this.#session?.ended) this.#drop(this.#session);
+    const session = this.#session ?? (await (this.#opening ??= this.#reopen()));
+    try {
+      if (this.#closed) throw new WeirError('transient', 'Closed', 'the connector was closed');
+      return await work(session);
+    } catch (error) {
+      this.#drop(session);
+      throw error;
+    }
+  }
+
+  close(): void {
+    this.#closed = true;
+    if (this.#session) this.#drop(this.#session);
+  }
+
+  async #reopen(): Promise<S> {
+    try {
+      return (this.#session = await this.#open());
+    } finally {
+      this.#opening = undefined;
+    }
+  }
+
+  #drop(session: S): void {
+    if (this.#session !== session) return;
+    this.#session = undefined;
+    session.close();
+  }
+}

@@ -1,0 +1,95 @@
+// A piece and its marker commit in one transaction. The rows are sent first, and only then is any
+// lock taken, so a driver that freezes halfway through sending holds nobody up.
+import type { Client } from 'pg';
+import type { PostgresSinkSpec } from '../../../crds/sink.ts';
+import type { ConnectorContext } from '../context.ts';
+import { Link } from '../link.ts';
+import { namedColumns } from '../piece.ts';
+import type { Piece, Sink } from '../sink.ts';
+import { insertStaged, stageRows } from './insert.ts';
+import { parseTableName, type TableName } from './names.ts';
+import { PostgresSession } from './session.ts';
+import { applyChanges, changesFor, findTarget, pairColumns, type Target } from './target.ts';
+
+// The checkpoint forgets a delivered piece, so the commit must be on disk. Settings are local to
+// the transaction, as a pooler may share the session.
+const BEGIN = `BEGIN ISOLATION LEVEL READ COMMITTED;
+  SET LOCAL lock_timeout = '30s';
+  SET CONSTRAINTS ALL IMMEDIATE;
+  SELECT set_config('synchronous_commit', 'on', true)
+  WHERE current_setting('synchronous_commit') = 'off'`;
+
+/** Ends the session of a driver that froze while it held the marker's lock. */
+const WHILE_LOCKING = "SET LOCAL idle_in_transaction_session_timeout = '15s'";
+
+export class PostgresSink implements Sink {
+  readonly #name: string;
+  readonly #table: TableName;
+  readonly #keyBy: readonly string[];
+  readonly #link: Link<PostgresSession>;
+
+  constructor(name: string, spec: PostgresSinkSpec, context: ConnectorContext) {
+    this.#name = name;
+    this.#table = parseTableName(spec.table);
+    this.#keyBy = spec.keyBy ?? [];
+    this.#link = new Link(() => PostgresSession.open(spec, 'Sink', context));
+  }
+
+  deliver(piece: Piece): Promise<void> {
+    return this.#use(async (client) => {
+      let target = await findTarget(client, this.#table);
+      if ((await this.#readMarker(client, target, piece.lineage)) >= piece.number) return;
+
+      const keys = namedColumns('postgres.keyBy', this.#keyBy, piece.columns);
+      const changes = changesFor(target, piece.columns, keys);
+      if (changes.length > 0) {
+        await applyChanges(client, changes);
+        target = await findTarget(client, this.#table);
+      }
+      const pairs = pairColumns(target, piece.columns);
+
+      await client.query(BEGIN);
+      await stageRows(client, piece, pairs);
+      if (await this.#advanceMarker(client, target, piece)) {
+        await insertStaged(client, { table: target.table, pairs, keys });
+      }
+      await client.query('COMMIT');
+    });
+  }
+
+  marker(lineage: string): Promise<number> {
+    return this.#use(async (client) =>
+      this.#readMarker(client, await findTarget(client, this.#table), lineage),
+    );
+  }
+
+  async close(): Promise<void> {
+    this.#link.close();
+  }
+
+  async #readMarker(client: Client, target: Target, lineage: string): Promise<number> {
+    if (!target.hasMarkers) return 0;
+    const { rows } = await client.query<{ piece: string }>(
+      `SELECT piece FROM ${target.markers} WHERE target = $1 AND sink = $2 AND lineage = $3`,
+      [target.name, this.#name, lineage],
+    );
+    return Number(rows[0]?.piece ?? 0);
+  }
+
+  /** False when another driver got there first. It waits for one that is about to. */
+  async #advanceMarker(client: Client, target: Target, piece: Piece): Promise<boolean> {
+    await client.query(WHILE_LOCKING);
+    const { rowCount } = await client.query(
+      `INSERT INTO ${target.markers} AS marker (target, sink, lineage, piece) VALUES ($1, $2, $3, $4)
+       ON CONFLICT (target, sink, lineage) DO UPDATE SET piece = excluded.piece
+       WHERE marker.piece < excluded.piece`,
+      [target.name, this.#name, piece.lineage, piece.number],
+    );
+    return rowCount === 1;
+  }
+
+  /** A failure ends the session, which rolls its transaction back. */
+  #use<T>(work: (client: Client) => Promise<T>): Promise<T> {
+    return this.#link.use((session) => session.run(work));
+  }
+}

@@ -1,0 +1,35 @@
+-- Included by the sink's scripts. KEYS[1] is the marker, and ARGV starts with the piece's number,
+-- its count of rows, and the place in it of this call's first row.
+--
+-- A piece may take many calls, so the marker is three numbers: the last whole piece, the piece in
+-- progress, and how many rows of that one are written.
+local number, total, start = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
+
+local function check_type(key, wanted)
+  local found = redis.call('TYPE', key).ok
+  if found ~= wanted and found ~= 'none' then
+    error({ err = 'WRONGTYPE ' .. key .. ' holds a ' .. found .. ', not a ' .. wanted })
+  end
+end
+
+-- Calls write(i) for each of this call's rows that is new, and returns how many rows of the piece
+-- are now written.
+local function advance(count, write)
+  check_type(KEYS[1], 'string')
+  local marker = redis.call('GET', KEYS[1]) or '0 0 0'
+  local whole, current, written = string.match(marker, '^(%d+) (%d+) (%d+)$')
+  whole, current, written = tonumber(whole), tonumber(current), tonumber(written)
+  -- A script does not roll back, so an ACL must object now, and not after the rows are in. This
+  -- also gives a repeated call a write to wait for.
+  redis.call('SET', KEYS[1], marker)
+
+  if current > number then return total end
+  if current < number then written = 0 end
+  if written < start or written >= start + count then return written end
+
+  for i = written - start + 1, count do write(i) end
+  written = start + count
+  if written == total then whole = number end
+  redis.call('SET', KEYS[1], string.format('%d %d %d', whole, number, written))
+  return written
+end

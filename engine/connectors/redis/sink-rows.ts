@@ -1,0 +1,106 @@
+// What a Redis sink makes of a row, as SQL, and which keys it uses.
+import type { RedisSinkSpec } from '../../../crds/sink.ts';
+import { invalidSpec } from '../../errors.ts';
+import type { Column } from '../../sql/columns.ts';
+import { quoteName, quoteText } from '../../sql/quote.ts';
+import { columnAsText, isNumber } from '../formats/encode-values.ts';
+import { checkRecordFormat, type Format, recordOf } from '../formats/encode.ts';
+import { namedColumns } from '../piece.ts';
+
+/** Lua passes at most about 8,000 values to a call, and a column takes two. */
+const MAX_COLUMNS = 3900;
+
+export function checkRedisSink(
+  spec: RedisSinkSpec,
+  format: Format,
+  columns: readonly Column[],
+): void {
+  if (spec.url !== undefined && /^\s*rediss?\+cluster:/i.test(spec.url)) checkOnCluster(spec);
+  if (spec.field !== undefined) return checkRecordFormat(format, columns);
+  if (format.format !== 'json') {
+    throw invalidSpec(
+      `format ${format.format} needs redis.stream and redis.field, to hold the whole row. ` +
+        'Without them each column is a field',
+    );
+  }
+  if (columns.length > MAX_COLUMNS) {
+    throw invalidSpec(`Redis takes at most ${MAX_COLUMNS} columns as fields. Select fewer`);
+  }
+  namedColumns('redis.keyBy', spec.keyBy ?? [], columns);
+}
+
+/** The marker changes in the same script as the rows, so on a Cluster they must share a slot. */
+export function checkOnCluster({ stream, keyPrefix }: RedisSinkSpec): void {
+  if (keyPrefix !== undefined && hashTagOf(keyPrefix) === undefined) {
+    throw invalidSpec('on a Cluster, redis.keyPrefix needs a hash tag, as in "{totals}:"');
+  }
+  if (stream?.includes('}') && hashTagOf(stream) === undefined) {
+    throw invalidSpec('on a Cluster, redis.stream may have a } only to end a hash tag');
+  }
+}
+
+export function markerKey(spec: RedisSinkSpec, sink: string, lineage: string): string {
+  const target = spec.stream ?? spec.keyPrefix ?? '';
+  const tagged = hashTagOf(target) === undefined ? `{${target}}` : target;
+  return `weir:marker:v1:${tagged}:${sink}:${lineage}`;
+}
+
+/** A JSON list of an entry's fields and values. */
+export function streamEntry(
+  { field }: RedisSinkSpec,
+  format: Format,
+  columns: readonly Column[],
+): string {
+  const members =
+    field === undefined ? fieldsAndValues(columns) : pair(field, recordOf(format, columns));
+  // An entry must have a field, even when the row is all nulls.
+  return `concat('[', coalesce(nullif(${members}, ''), '"_empty",""'), ']')`;
+}
+
+/** A JSON list of a hash's key, the fields and values to set, and the fields to remove. */
+export function hashChange(spec: RedisSinkSpec, columns: readonly Column[]): string {
+  const nulls = columns.map(
+    ({ name }) => `if(${quoteName(name)} IS NULL, ${quoteText(JSON.stringify(name))}, NULL)`,
+  );
+  return `concat('[', to_json(${hashKey(spec, columns)})::VARCHAR,
+    ',[', ${fieldsAndValues(columns)}, '],[', concat_ws(',', ${nulls.join(', ')}), ']]')`;
+}
+
+export function nullKeyRefusal(
+  spec: RedisSinkSpec,
+  columns: readonly Column[],
+): string | undefined {
+  const cases = namedColumns('redis.keyBy', spec.keyBy ?? [], columns).map(({ name }) => {
+    const error = `column ${name} is null, so the row has no key. Give it a value with coalesce`;
+    return `WHEN ${quoteName(name)} IS NULL THEN ${quoteText(error)}`;
+  });
+  return cases.length > 0 ? `CASE ${cases.join(' ')} END` : undefined;
+}
+
+function hashKey(
+  { keyPrefix = '', keyBy = [] }: RedisSinkSpec,
+  columns: readonly Column[],
+): string {
+  const parts = namedColumns('redis.keyBy', keyBy, columns).map((column, i) => {
+    const text = columnAsText(column);
+    // Else ("a:b", "c") and ("a", "b:c") would be one key. A time has a fixed count of colons.
+    const plain =
+      i === keyBy.length - 1 || isNumber(column.type) || /^TIME[^[]*$/.test(column.type);
+    return plain ? text : `replace(replace(${text}, '%', '%25'), ':', '%3A')`;
+  });
+  return `concat(${quoteText(keyPrefix)}, ${parts.join(", ':', ") || "''"})`;
+}
+
+/** Nulls are left out. */
+function fieldsAndValues(columns: readonly Column[]): string {
+  const pairs = columns.map((column) => pair(column.name, columnAsText(column)));
+  return `concat_ws(',', ${pairs.join(', ')})`;
+}
+
+function pair(field: string, text: string): string {
+  return `${quoteText(`${JSON.stringify(field)},`)} || to_json(${text})::VARCHAR`;
+}
+
+function hashTagOf(key: string): string | undefined {
+  return /^[^{]*\{([^}]+)\}/.exec(key)?.[1];
+}

@@ -1,0 +1,130 @@
+// Rows go to Redis as JSON that a script unpacks, which is four times as fast as a command for
+// each. Calls are small, as a script holds the server up, and the marker counts rows within a piece.
+import type { Redis } from 'ioredis';
+import type { RedisSinkSpec } from '../../../crds/sink.ts';
+import { invalidSpec, WeirError } from '../../errors.ts';
+import { connectRedis, type RedisConnection } from '../../redis/connect.ts';
+import { awaitDurability } from '../../redis/durability.ts';
+import { isReply } from '../../redis/failures.ts';
+import { loadScript } from '../../redis/script.ts';
+import type { ConnectorContext } from '../context.ts';
+import { asJsonArray, type LineLimits, type Lines, linesOf } from '../formats/encode-lines.ts';
+import type { Format } from '../formats/encode.ts';
+import { credentialsRefused, Link, settingOf } from '../link.ts';
+import { refuseRows } from '../piece.ts';
+import type { Piece, Sink } from '../sink.ts';
+import { checkOnCluster, hashChange, markerKey, nullKeyRefusal, streamEntry } from './sink-rows.ts';
+
+const writeStream = loadScript(new URL('sink-stream.lua', import.meta.url));
+const writeHashes = loadScript(new URL('sink-hashes.lua', import.meta.url));
+
+/** About ten milliseconds of the server's time. */
+const CALL: LineLimits = { count: 4000, bytes: 1 << 20 };
+
+export class RedisSink implements Sink {
+  readonly #name: string;
+  readonly #spec: RedisSinkSpec;
+  readonly #format: Format;
+  readonly #context: ConnectorContext;
+  readonly #link = new Link(() => this.#open());
+  #canWait = true;
+
+  constructor(name: string, spec: RedisSinkSpec, format: Format, context: ConnectorContext) {
+    this.#name = name;
+    this.#spec = spec;
+    this.#format = format;
+    this.#context = context;
+  }
+
+  async deliver(piece: Piece): Promise<void> {
+    const row =
+      this.#spec.stream === undefined
+        ? hashChange(this.#spec, piece.columns)
+        : streamEntry(this.#spec, this.#format, piece.columns);
+    await refuseRows(piece, nullKeyRefusal(this.#spec, piece.columns));
+
+    await this.#use(async (redis) => {
+      let written = 0;
+      const select = `SELECT ${row} FROM ${piece.table}`;
+      for await (const lines of linesOf(piece.connection, select, CALL)) {
+        const end = lines.start + lines.count;
+        if (written < end) written = await this.#write(redis, piece, lines);
+        if (written >= piece.rows) return;
+        if (written < end) {
+          const message = `Redis at ${redis.place} lost rows of this delivery, which starts again`;
+          throw new WeirError('transient', 'SinkUnavailable', message);
+        }
+      }
+    });
+  }
+
+  marker(lineage: string): Promise<number> {
+    const key = markerKey(this.#spec, this.#name, lineage);
+    return this.#use(async (redis) => {
+      return Number.parseInt((await redis.run(key, (client) => client.get(key))) ?? '0');
+    });
+  }
+
+  async close(): Promise<void> {
+    this.#link.close();
+  }
+
+  /** Returns how many rows of the piece Redis has. */
+  #write(redis: RedisConnection, piece: Piece, lines: Lines): Promise<number> {
+    const { stream, maxLen = 0 } = this.#spec;
+    const marker = markerKey(this.#spec, this.#name, piece.lineage);
+    const rows = asJsonArray(lines.bytes);
+    const args = [piece.number, piece.rows, lines.start, rows];
+    return redis.run(marker, async (client) => {
+      const written = await (stream === undefined
+        ? writeHashes(client, [marker, ...keysOf(rows)], args)
+        : writeStream(client, [marker, stream], [...args, maxLen]));
+      if (Number(written) >= piece.rows) await this.#awaitDurability(redis, client);
+      return Number(written);
+    });
+  }
+
+  /** The checkpoint forgets a delivered piece, so Redis must not forget it too. */
+  async #awaitDurability(redis: RedisConnection, client: Redis): Promise<void> {
+    const { durability = 'memory', log } = this.#context;
+    // Nothing says that a Redis other than the checkpoint's has a replica.
+    const own = this.#spec.url === undefined && this.#spec.urlFrom === undefined;
+    const wanted = durability === 'replica' && !own ? 'fsync' : durability;
+    try {
+      if (this.#canWait) await awaitDurability(client, wanted, redis.maxBlockMs);
+    } catch (error) {
+      if (!isReply(error) || !/appendonly|unknown command|^NOPERM/.test(error.message)) throw error;
+      this.#canWait = false;
+      log('warn', `Redis at ${redis.place} cannot confirm writes, so its crash may lose rows`, {
+        sink: this.#name,
+      });
+    }
+  }
+
+  async #open(): Promise<RedisConnection> {
+    const { url, urlFrom } = this.#spec;
+    const address = (await settingOf(this.#context, url, urlFrom)) ?? this.#context.checkpointUrl;
+    if (address === undefined) {
+      throw invalidSpec('redis.url is needed, since the checkpoint is not in Redis');
+    }
+    const redis = connectRedis(address, 'Sink');
+    if (redis.isCluster) checkOnCluster(this.#spec);
+    return redis;
+  }
+
+  async #use<T>(work: (redis: RedisConnection) => Promise<T>): Promise<T> {
+    try {
+      return await this.#link.use(work);
+    } catch (error) {
+      if (!(error instanceof WeirError) || !/\b(WRONGPASS|NOAUTH) /.test(error.message))
+        throw error;
+      throw credentialsRefused(error.reason, error.message, this.#spec.urlFrom !== undefined);
+    }
+  }
+}
+
+/** Redis wants to be told of every key that a script touches. */
+function keysOf(changes: Buffer): string[] {
+  const parsed: [key: string][] = JSON.parse(changes.toString());
+  return parsed.map(([key]) => key);
+}
