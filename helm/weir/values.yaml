@@ -1,0 +1,47 @@
+# values.schema.json describes each value, as does docs/kubernetes.md.
+image:
+  repository: weir
+  tag: ''
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+crds:
+  install: true
+
+watchNamespaces: []
+
+operator:
+  replicas: 1
+  resources:
+    requests: { cpu: 50m, memory: 192Mi }
+    limits: { memory: 512Mi }
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+executors:
+  resources:
+    requests: { cpu: 100m, memory: 256Mi }
+    limits: { memory: 2Gi }
+
+redis:
+  enabled: true
+  image: redis:8
+  password: ''
+  existingSecret: ''
+  namespaces: ['*']
+  maxmemory: 1gb
+  resources:
+    requests: { cpu: 100m, memory: 256Mi }
+    limits: { memory: 2Gi }
+  persistence:
+    enabled: true
+    size: 8Gi
+    storageClass: ''
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+stores: []
+defaultStore: default

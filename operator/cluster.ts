@@ -1,0 +1,68 @@
+// The queries, Deployments and pods of the watched namespaces, by the key of their query.
+import type { Log } from '../engine/log.ts';
+import type { Owner } from './checkpoints.ts';
+import type { Api } from './kubernetes/api.ts';
+import { Cache } from './kubernetes/cache.ts';
+import { deploymentObject, pathOf, podObject, queryObject } from './kubernetes/objects.ts';
+import type { Deployment, Metadata, Pod, QueryObject } from './kubernetes/objects.ts';
+import { keyOf } from './query.ts';
+import { QUERY_LABEL, UID_LABEL } from './resources/identity.ts';
+
+export interface Caches {
+  readonly queries: Cache<QueryObject>;
+  readonly deployments: Cache<Deployment>;
+  readonly pods: Cache<Pod>;
+}
+
+export class Cluster {
+  /** By namespace, or under undefined for all of them. */
+  readonly #scopes: ReadonlyMap<string | undefined, Caches>;
+
+  constructor(api: Api, namespaces: readonly string[], onChange: (key: string) => void, log: Log) {
+    const scopes = namespaces.length > 0 ? namespaces : [undefined];
+    const own = { api, onChange, log, groupOf: ({ metadata }: QueryObject) => keyOf(metadata) };
+    const owned = { api, onChange, log, groupOf: keyOfOwner, labelSelector: UID_LABEL };
+    this.#scopes = new Map(
+      scopes.map((namespace) => [
+        namespace,
+        {
+          queries: new Cache({
+            ...own,
+            path: pathOf('streamingqueries', namespace),
+            schema: queryObject,
+          }),
+          deployments: new Cache<Deployment>({
+            ...owned,
+            path: pathOf('deployments', namespace),
+            schema: deploymentObject,
+          }),
+          pods: new Cache<Pod>({ ...owned, path: pathOf('pods', namespace), schema: podObject }),
+        },
+      ]),
+    );
+  }
+
+  /** Undefined until the namespace has been listed. One that cannot be holds up no other. */
+  cachesOf(namespace: string): Caches | undefined {
+    const caches = this.#scopes.get(namespace) ?? this.#scopes.get(undefined);
+    return caches && each(caches).every(({ synced }) => synced) ? caches : undefined;
+  }
+
+  /** A query in a namespace that cannot be seen may belong to another operator. */
+  mayExist(owner: Owner): boolean {
+    const queries = this.cachesOf(owner.namespace)?.queries.get(keyOf(owner));
+    return queries?.some(({ metadata }) => metadata.uid === owner.uid) ?? true;
+  }
+
+  async watch(signal: AbortSignal): Promise<void> {
+    await Promise.all([...this.#scopes.values()].flatMap(each).map((cache) => cache.run(signal)));
+  }
+}
+
+function each({ queries, deployments, pods }: Caches): Caches[keyof Caches][] {
+  return [queries, deployments, pods];
+}
+
+function keyOfOwner({ metadata: { namespace, labels } }: { metadata: Metadata }): string {
+  return keyOf({ namespace, name: labels[QUERY_LABEL] ?? '' });
+}

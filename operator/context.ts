@@ -1,0 +1,17 @@
+import type { Log } from '../engine/log.ts';
+import type { Checkpoints } from './checkpoints.ts';
+import type { Caches } from './cluster.ts';
+import type { PodDefaults } from './config.ts';
+import type { Api } from './kubernetes/api.ts';
+import type { Metrics } from './metrics.ts';
+
+/** What a reconcile reads from and writes to. */
+export interface Context {
+  readonly api: Api;
+  /** Those of the query's namespace. */
+  readonly caches: Caches;
+  readonly checkpoints: Checkpoints;
+  readonly defaults: PodDefaults;
+  readonly metrics: Metrics;
+  readonly log: Log;
+}

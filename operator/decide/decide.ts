@@ -1,0 +1,87 @@
+// From what was read to what to do: a pure function. Delete comes before suspend, and suspend before
+// upgrade and scale.
+import { isDeepStrictEqual } from 'node:util';
+import type { Desired } from '../../engine/checkpoint/control.ts';
+import { FINALIZER, isDeleted, isToldToStop, revisionOf, wantedExecutors } from '../query.ts';
+import { UID_LABEL } from '../resources/identity.ts';
+import { templateOf } from '../resources/template.ts';
+import type { Action, Claimed, Decision, World } from '../world.ts';
+import { finalize } from './finalize.ts';
+import { isMadeFrom, isUp, podFault } from './pods.ts';
+import { publish } from './status.ts';
+import { isOverdue, mustHaveNoPods } from './stop.ts';
+import { verdictOf, type Verdict } from './verdict.ts';
+
+const POLL_MS = { next: 50, changing: 1000, steady: 5000, stopped: 30_000 };
+
+export function decide(world: World): Decision {
+  const { query, checkpoint } = world;
+  const guarded = query.metadata.finalizers.includes(FINALIZER);
+  if (isDeleted(query)) {
+    const last = guarded ? finalize(world) : { actions: [] };
+    if (last) return last;
+  } else if (!guarded) {
+    return { actions: [{ kind: 'addFinalizer' }], againMs: POLL_MS.next };
+  } else if (checkpoint.kind === 'unclaimed' && !query.invalid) {
+    return { actions: [{ kind: 'claim', checkpoint }], againMs: POLL_MS.next };
+  }
+
+  const verdict = verdictOf(world);
+  return {
+    actions: [...instructDriver(world), ...arrangePods(world)],
+    ...publish(world, verdict),
+    againMs: pollMs(world, verdict),
+  };
+}
+
+function instructDriver(world: World): Action[] {
+  const { query, checkpoint } = world;
+  if (checkpoint.kind !== 'claimed') return [];
+  const stop = isToldToStop(query);
+  if (!stop && (query.invalid || awaitsNewPods(world, checkpoint))) return [];
+  // The engine has no use for the pod template, whose variables may hold secrets.
+  const { podTemplate: _, ...spec } = query.spec;
+  const executors = wantedExecutors(query);
+  const desired: Desired = { revision: revisionOf(query), spec, stop, executors };
+  if (isDeepStrictEqual(desired, checkpoint.desired)) return [];
+  return [{ kind: 'desire', ref: checkpoint.ref, desired }];
+}
+
+/** An old pod would refuse a spec that needs a Secret, a volume or an engine that it lacks. */
+function awaitsNewPods(world: World, checkpoint: Claimed): boolean {
+  const template = templateOf(world, checkpoint);
+  return world.pods.some((pod) => isUp(pod) && !isMadeFrom(pod, template));
+}
+
+function arrangePods(world: World): Action[] {
+  const { query, checkpoint, deployment, squatter } = world;
+  if (mustHaveNoPods(world)) return removePods(world);
+  if (isToldToStop(query) || query.invalid || world.podsRefused) return [];
+  // Pods start only once the checkpoint's id is in status, where a flushed store cannot lose it.
+  if (checkpoint.kind !== 'claimed' || !query.status.checkpoint) return [];
+  if (squatter) {
+    const { uid, labels } = squatter.metadata;
+    return UID_LABEL in labels ? [{ kind: 'deleteDeployment', uid }] : [];
+  }
+
+  const template = templateOf(world, checkpoint);
+  const replicas = wantedExecutors(query);
+  // Deploying again brings back the store's Secret, should someone have deleted it.
+  const lacksSecret = podFault(world)?.message.includes(template.storeSecret);
+  if (!deployment || !isMadeFrom(deployment, template) || lacksSecret) {
+    return [{ kind: 'deploy', template, replicas }];
+  }
+  return deployment.spec.replicas === replicas ? [] : [{ kind: 'scale', replicas }];
+}
+
+function removePods(world: World): Action[] {
+  if (world.deployment?.spec.replicas) return [{ kind: 'scale', replicas: 0 }];
+  const { pods } = world;
+  return pods.length > 0 && isOverdue(world) ? [{ kind: 'killPods', pods }] : [];
+}
+
+function pollMs({ pods }: World, { phase, health }: Verdict): number {
+  if (health === 'ready' && phase !== 'Running') return POLL_MS.stopped;
+  const reportIsDue = phase === 'Stopping' || (health === 'reconciling' && pods.some(isUp));
+  return reportIsDue ? POLL_MS.changing : POLL_MS.steady;
+}

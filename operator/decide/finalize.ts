@@ -1,0 +1,42 @@
+// The last step of a deletion. It needs neither pods nor Secrets, and nothing holds it up for much
+// longer than `stop.timeout`.
+import type { Action, Decision, QueryEvent, World } from '../world.ts';
+import { isAtRest } from './pods.ts';
+import { isOverdue } from './stop.ts';
+
+/** How long killed pods get to go. Those on a lost node never do. */
+const KILL_MS = 20_000;
+
+/** Undefined while there is still something to wait for. */
+export function finalize(world: World): Decision | undefined {
+  const { query, checkpoint, deployment, pods } = world;
+  if (!isAtRest(world) && !isOverdue(world, KILL_MS)) return undefined;
+
+  const actions: Action[] = [];
+  const leftovers = pods.map(({ metadata }) => `pod ${metadata.name}, which has not ended`);
+  const ref = checkpoint.kind === 'claimed' ? checkpoint.ref : query.status.checkpoint;
+  const discard = query.settings.checkpoint.onDelete === 'delete';
+  if (ref && checkpoint.kind === 'unavailable') {
+    const { kind, message } = checkpoint.problem;
+    if (discard && kind !== 'permanent' && !isOverdue(world)) return undefined;
+    leftovers.push(`checkpoint ${ref.name} (id ${ref.id}), since ${message}`);
+  } else if (ref && discard && checkpoint.kind !== 'taken') {
+    // One that is missing may be a deletion that was cut short.
+    actions.push({ kind: 'deleteCheckpoint', ref });
+  } else if (ref && checkpoint.kind === 'claimed') {
+    actions.push({ kind: 'release', ref });
+  }
+  if (deployment) actions.push({ kind: 'deleteDeployment', uid: deployment.metadata.uid });
+  actions.push({ kind: 'removeFinalizer' });
+  return { actions, events: [farewell(actions, leftovers)] };
+}
+
+function farewell([first]: Action[], leftovers: string[]): QueryEvent {
+  if (leftovers.length > 0) {
+    const message = `The query is deleted, but this is left: ${leftovers.join('; ')}`;
+    return { type: 'Warning', reason: 'LeftBehind', message };
+  }
+  const fate = first?.kind === 'release' ? 'retained' : 'deleted too';
+  const more = first && 'ref' in first ? `; its checkpoint ${first.ref.name} is ${fate}` : '';
+  return { type: 'Normal', reason: 'Deleted', message: `The query is deleted${more}` };
+}

@@ -1,0 +1,100 @@
+// From a verdict to the status and the Event that show it, and whether they are worth a write.
+import type { Condition, QueryStatus } from '../../crds/status.ts';
+import type { Report } from '../../engine/checkpoint/control.ts';
+import { isToldToStop } from '../query.ts';
+import { digest, QUERY_LABEL } from '../resources/identity.ts';
+import { imageOf, settingsDigest } from '../resources/template.ts';
+import type { Decision, QueryEvent, World } from '../world.ts';
+import { isReady } from './pods.ts';
+import { stoppingSince } from './stop.ts';
+import type { Verdict } from './verdict.ts';
+
+const PROGRESS_INTERVAL_MS = 10_000;
+const MAX_MESSAGE_LENGTH = 8192;
+
+type Finding = Pick<Condition, 'type' | 'status' | 'reason' | 'message'>;
+
+export function publish(world: World, verdict: Verdict): Pick<Decision, 'status' | 'events'> {
+  const { updatedAt, ...before } = world.query.status;
+  const after = statusOf(world, verdict);
+  const rested = Math.abs(world.nowMs - Date.parse(updatedAt ?? '')) >= PROGRESS_INTERVAL_MS;
+  const worthWriting = rested ? (status: QueryStatus) => status : withoutProgress;
+  if (digest(worthWriting(before)) === digest(worthWriting(after))) return {};
+  const status = { ...after, updatedAt: new Date(world.nowMs).toISOString() };
+  return { status, events: eventsOf(before, after, verdict) };
+}
+
+/** Messages count as progress, since an error's may differ with each attempt. */
+function withoutProgress(status: QueryStatus): object {
+  const conditions = status.conditions
+    ?.filter(({ type }) => type !== 'KeepingUp')
+    .map((condition) => ({ ...condition, message: '' }));
+  return { ...status, conditions, lastBatch: null, watermark: null, backlogRows: null };
+}
+
+function statusOf(world: World, verdict: Verdict): QueryStatus {
+  const { query, checkpoint, pods } = world;
+  const report = checkpoint.kind === 'claimed' ? checkpoint.report : undefined;
+  const ready = pods.filter(isReady).length;
+  const stopping = isToldToStop(query) && verdict.phase === 'Stopping';
+  const findings = [...kstatus(verdict), keepingUp(ready > 0 ? report : undefined)];
+  return {
+    observedGeneration: query.metadata.generation,
+    phase: verdict.phase,
+    conditions: findings.map((finding) => conditionOf(world, finding)),
+    checkpoint: checkpoint.kind === 'claimed' ? checkpoint.ref : query.status.checkpoint,
+    executors: Math.min(ready, report?.executors ?? query.status.executors ?? 0),
+    selector: `${QUERY_LABEL}=${query.metadata.name}`,
+    image: imageOf(query, world.defaults),
+    podSettings: settingsDigest(query),
+    stoppingSince: stopping ? stoppingSince(world) : undefined,
+    stopReason: verdict.stopReason,
+    watermark: report?.watermark ?? query.status.watermark,
+    lastBatch: report?.lastBatch ?? query.status.lastBatch,
+    backlogRows: report?.backlogRows,
+  };
+}
+
+function kstatus({ health, reason, message }: Verdict): Finding[] {
+  const types = { Ready: 'ready', Reconciling: 'reconciling', Stalled: 'stalled' };
+  return Object.entries(types).map(([type, when]) => ({
+    type,
+    status: health === when ? 'True' : 'False',
+    reason,
+    message: health === when || type === 'Ready' ? message.slice(0, MAX_MESSAGE_LENGTH) : '',
+  }));
+}
+
+function keepingUp(report: Report | undefined): Finding {
+  const type = 'KeepingUp';
+  if (report?.keepingUp === undefined) {
+    return { type, status: 'Unknown', reason: 'NoFigures', message: 'No batch is being measured' };
+  }
+  if (report.keepingUp) {
+    return { type, status: 'True', reason: 'KeepingUp', message: 'Batches keep up with input' };
+  }
+  if ((report.lastBatch?.utilization ?? 0) > 1) {
+    const message = 'Batches overrun their interval; add executors, or lengthen the interval';
+    return { type, status: 'False', reason: 'BatchesOverrun', message };
+  }
+  return { type, status: 'False', reason: 'Backlog', message: 'A backlog is being worked off' };
+}
+
+function conditionOf({ query, nowMs }: World, finding: Finding): Condition {
+  const before = query.status.conditions?.find(({ type }) => type === finding.type);
+  const now = new Date(nowMs).toISOString().replace(/\.\d+Z$/, 'Z');
+  return {
+    ...finding,
+    observedGeneration: query.metadata.generation,
+    lastTransitionTime: before?.status === finding.status ? before.lastTransitionTime : now,
+  };
+}
+
+function eventsOf(before: QueryStatus, after: QueryStatus, verdict: Verdict): QueryEvent[] {
+  const { reason, message, troubled, health } = verdict;
+  const sameReason = before.conditions?.find(({ type }) => type === 'Ready')?.reason === reason;
+  const stalledAgain =
+    health === 'stalled' && before.observedGeneration !== after.observedGeneration;
+  if (sameReason && !stalledAgain) return [];
+  return [{ type: troubled ? 'Warning' : 'Normal', reason, message }];
+}

@@ -1,0 +1,57 @@
+// Reads all that a decision about one query rests on.
+import type { Context } from './context.ts';
+import { NOT_FOUND, unless } from './kubernetes/api.ts';
+import { deploymentObject, pathOf, queryObject } from './kubernetes/objects.ts';
+import type { Deployment, QueryObject } from './kubernetes/objects.ts';
+import { keyOf, parseQuery, type Query } from './query.ts';
+import { deploymentName, UID_LABEL } from './resources/identity.ts';
+import type { World } from './world.ts';
+
+/** Undefined when the query is gone. */
+export async function observe(context: Context, key: string): Promise<World | undefined> {
+  const { caches, checkpoints, defaults } = context;
+  const cached = caches.queries.get(key).at(-1);
+  if (!cached) return undefined;
+  let query = parseQuery(cached);
+  let found = cachedDeployment(context, query);
+  if (!found && query.status.checkpoint) {
+    // Caches lag, each by its own amount, and a Deployment may be about to be made: it must neither
+    // overwrite somebody else's, nor bring back that of a query whose deletion has begun.
+    found = await fetchDeployment(context, query);
+    const fetched = await fetchQuery(context, query);
+    if (fetched?.metadata.uid !== query.metadata.uid) return undefined;
+    query = parseQuery(fetched);
+  }
+
+  const checkpoint = await checkpoints.view(query);
+  const { uid } = query.metadata;
+  const isOwn = found?.metadata.labels[UID_LABEL] === uid;
+  return {
+    nowMs: Date.now(),
+    query,
+    checkpoint,
+    deployment: isOwn ? found : undefined,
+    squatter: isOwn ? undefined : found,
+    pods: caches.pods
+      .get(key)
+      .filter(({ metadata }) => metadata.labels[UID_LABEL] === uid)
+      .filter(({ status }) => status.phase !== 'Succeeded' && status.phase !== 'Failed'),
+    defaults,
+  };
+}
+
+function cachedDeployment({ caches }: Context, query: Query): Deployment | undefined {
+  return caches.deployments
+    .get(keyOf(query.metadata))
+    .findLast(({ metadata }) => metadata.name === deploymentName(query));
+}
+
+async function fetchDeployment({ api }: Context, query: Query): Promise<Deployment | undefined> {
+  const path = pathOf('deployments', query.metadata.namespace, deploymentName(query));
+  return deploymentObject.optional().parse(await unless([NOT_FOUND], api.get(path)));
+}
+
+async function fetchQuery({ api }: Context, { metadata }: Query): Promise<QueryObject | undefined> {
+  const path = pathOf('streamingqueries', metadata.namespace, metadata.name);
+  return queryObject.optional().parse(await unless([NOT_FOUND], api.get(path)));
+}

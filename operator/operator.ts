@@ -1,0 +1,113 @@
+// The operator's process: check the CRD, win the Lease, then watch and reconcile until told to end.
+import { randomUUID } from 'node:crypto';
+import { hostname } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { KubeConfig } from '@kubernetes/client-node';
+import { messageOf } from '../engine/errors.ts';
+import type { Log } from '../engine/log.ts';
+import { Checkpoints } from './checkpoints.ts';
+import { Cluster } from './cluster.ts';
+import type { Config } from './config.ts';
+import { Api } from './kubernetes/api.ts';
+import { definitionFault } from './kubernetes/definition.ts';
+import { Election } from './kubernetes/leader.ts';
+import { Metrics } from './metrics.ts';
+import { WorkQueue } from './queue.ts';
+import { reconcile } from './reconcile.ts';
+import { serve } from './server.ts';
+
+const WORKERS = 32;
+const RETRY_MS = 2000;
+
+export class Operator {
+  readonly #config: Config;
+  readonly #log: Log;
+  readonly #api: Api;
+  readonly #queue: WorkQueue;
+  readonly #cluster: Cluster;
+  readonly #checkpoints: Checkpoints;
+  readonly #metrics: Metrics;
+  #obstacle: string | undefined = 'starting';
+  #isLeader = false;
+
+  constructor(config: Config, log: Log) {
+    const kubeConfig = new KubeConfig();
+    kubeConfig.loadFromDefault();
+    this.#config = config;
+    this.#log = log;
+    this.#api = new Api(kubeConfig);
+    this.#queue = new WorkQueue(
+      (key) => this.#reconcile(key),
+      (key, error) => log('error', 'a reconcile failed', { key, error: messageOf(error) }),
+    );
+    this.#cluster = new Cluster(this.#api, config.namespaces, (key) => this.#queue.add(key), log);
+    this.#checkpoints = new Checkpoints(config, (owner) => this.#cluster.mayExist(owner));
+    this.#metrics = new Metrics({
+      isLeader: () => this.#isLeader,
+      queueDepth: () => this.#queue.depth,
+      stores: this.#checkpoints.stores,
+    });
+  }
+
+  /** Runs until `signal`. If it rejects, writes may be under way, and the process must end at once. */
+  async run(port: number, signal: AbortSignal): Promise<void> {
+    const server = await serve(port, this.#metrics.registry, () => this.#obstacle);
+    const identity = `${hostname()}_${randomUUID()}`;
+    const election = new Election({
+      ...this.#config.lease,
+      api: this.#api,
+      identity,
+      log: this.#log,
+    });
+    try {
+      await this.#awaitDefinition(signal);
+      await election.win(signal);
+      await this.#lead(election, signal);
+    } catch (error) {
+      if (!signal.aborted) throw error;
+    }
+    server.close();
+    await this.#checkpoints.close();
+    this.#api.close();
+  }
+
+  async #awaitDefinition(signal: AbortSignal): Promise<void> {
+    for (;;) {
+      const fault = await definitionFault(this.#api).catch(
+        (error: unknown) => `cannot ask the API server for the CRD: ${messageOf(error)}`,
+      );
+      if (fault && fault !== this.#obstacle) this.#log('error', fault);
+      this.#obstacle = fault;
+      if (!fault) return;
+      await sleep(RETRY_MS, undefined, { signal });
+    }
+  }
+
+  async #lead(election: Election, signal: AbortSignal): Promise<void> {
+    this.#log('info', 'leading');
+    this.#isLeader = true;
+    this.#queue.start(WORKERS);
+    const idle = new AbortController();
+    const work = async (): Promise<void> => {
+      await this.#cluster.watch(signal);
+      await this.#queue.stop();
+      idle.abort();
+    };
+    await Promise.all([work(), election.hold(idle.signal)]);
+    await election.resign();
+  }
+
+  async #reconcile(key: string): Promise<number | undefined> {
+    const caches = this.#cluster.cachesOf(key.slice(0, key.indexOf('/')));
+    if (!caches) return RETRY_MS / 4;
+    const context = {
+      api: this.#api,
+      caches,
+      checkpoints: this.#checkpoints,
+      defaults: this.#config.pods,
+      metrics: this.#metrics,
+      log: this.#log,
+    };
+    return this.#metrics.measure(() => reconcile(context, key));
+  }
+}

@@ -1,0 +1,68 @@
+// A StreamingQuery as the operator sees it. It reads only the settings that concern pods and the
+// query's life; the rest of the spec passes to the driver unread.
+import { z } from 'zod';
+import { queryStatus, type QueryStatus } from '../crds/status.ts';
+import { GROUP, querySpec } from '../crds/streaming-query.ts';
+import type { Metadata, QueryObject } from './kubernetes/objects.ts';
+
+export const FINALIZER = `${GROUP}/stop`;
+export const RESUME_ANNOTATION = `${GROUP}/resume`;
+export const RESTART_ANNOTATION = `${GROUP}/restart`;
+
+const { suspend, stop, checkpoint, executors, resources, image, podTemplate } = querySpec.shape;
+
+// A CRD newer than the operator may bring fields that only the driver needs to know.
+const settings = z.object({
+  suspend,
+  stop: stop.unwrap().strip().prefault({}),
+  checkpoint: checkpoint.unwrap().strip().prefault({}),
+  executors,
+  resources,
+  image,
+  podTemplate,
+});
+export type Settings = z.output<typeof settings>;
+
+export interface Query {
+  readonly metadata: Metadata;
+  readonly spec: QueryObject['spec'];
+  readonly status: QueryStatus;
+  /** An invalid setting has its default here, so that the query can still be stopped. */
+  readonly settings: Settings;
+  readonly invalid: string | undefined;
+}
+
+export function parseQuery({ metadata, spec, status }: QueryObject): Query {
+  const issues = settings.safeParse(spec).error?.issues ?? [];
+  const valid = Object.entries(spec).filter(([name]) => !issues.some((i) => i.path[0] === name));
+  const faults = issues.map(({ path, message }) => `spec.${z.core.toDotPath(path)}: ${message}`);
+  return {
+    metadata,
+    spec,
+    status: queryStatus.parse(status ?? {}),
+    settings: settings.parse(Object.fromEntries(valid)),
+    invalid: faults.length > 0 ? faults.join('; ') : undefined,
+  };
+}
+
+export function keyOf({ namespace, name }: Pick<Metadata, 'namespace' | 'name'>): string {
+  return `${namespace}/${name}`;
+}
+
+/** Deleting a query raises its generation too, so every request to stop is a new revision. */
+export function revisionOf({ metadata }: Query): string {
+  const resume = metadata.annotations[RESUME_ANNOTATION] ?? '';
+  return `${metadata.uid}/${metadata.generation}/${resume}`;
+}
+
+export function isDeleted(query: Query): boolean {
+  return query.metadata.deletionTimestamp !== undefined;
+}
+
+export function isToldToStop(query: Query): boolean {
+  return query.settings.suspend || isDeleted(query);
+}
+
+export function wantedExecutors(query: Query): number {
+  return query.settings.executors ?? 1;
+}

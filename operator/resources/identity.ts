@@ -1,0 +1,47 @@
+// The names and labels of what belongs to a query.
+import { createHash } from 'node:crypto';
+import type { V1ObjectMeta } from '@kubernetes/client-node';
+import { API_VERSION, GROUP } from '../../crds/streaming-query.ts';
+import type { Query } from '../query.ts';
+
+export const QUERY_LABEL = `${GROUP}/query`;
+/** Outlasts an owner reference, which `--cascade=orphan` removes. */
+export const UID_LABEL = `${GROUP}/query-uid`;
+
+export function deploymentName({ metadata }: Query): string {
+  return `${metadata.name}-executor`;
+}
+
+export function selectorOf({ metadata }: Query): Record<string, string> {
+  return { [QUERY_LABEL]: metadata.name };
+}
+
+export function labelsOf(query: Query): Record<string, string> {
+  return {
+    ...selectorOf(query),
+    [UID_LABEL]: query.metadata.uid,
+    'app.kubernetes.io/managed-by': 'weir',
+    'app.kubernetes.io/component': 'executor',
+  };
+}
+
+export function ownedMetadata(query: Query, name: string): V1ObjectMeta {
+  const { name: owner, namespace, uid } = query.metadata;
+  const reference = { apiVersion: API_VERSION, kind: 'StreamingQuery', name: owner, uid };
+  return {
+    name,
+    namespace,
+    labels: labelsOf(query),
+    ownerReferences: [{ ...reference, controller: true, blockOwnerDeletion: true }],
+  };
+}
+
+/** Whatever the order of keys. Digests are stored, so a change here restarts every query. */
+export function digest(value: unknown): string {
+  const text = JSON.stringify(value, (_, part: unknown) =>
+    part && typeof part === 'object' && !Array.isArray(part)
+      ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1)))
+      : part,
+  );
+  return createHash('sha256').update(text).digest('hex').slice(0, 10);
+}

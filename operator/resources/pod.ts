@@ -1,0 +1,93 @@
+// An executor's pod. It passes the `restricted` Pod Security level and has no Kubernetes token.
+import type { V1EnvVar, V1Volume } from '@kubernetes/client-node';
+import type { Query } from '../query.ts';
+import { labelsOf } from './identity.ts';
+import { DIGEST_ANNOTATION, type SecretKey, type Template } from './template.ts';
+
+export const STORE_URL_KEY = 'url';
+
+const PORT = 8080;
+const NODE_USER = 1000;
+/** Time to finish a batch and hand over. A pod killed after it loses nothing, but takes longer. */
+const GRACE_SECONDS = 60;
+
+export function executorPod(query: Query, template: Template): object {
+  const { metadata, spec: { containers = [], ...spec } = {} } = query.settings.podTemplate ?? {};
+  const [{ env = [], volumeMounts = [] } = {}] = containers;
+  const { defaults } = template;
+  const container = {
+    name: 'executor',
+    image: template.image,
+    imagePullPolicy: defaults.imagePullPolicy,
+    command: ['weir', 'executor'],
+    env: [...environment(query, template), ...env],
+    ports: [{ name: 'http', containerPort: PORT }],
+    resources: query.settings.resources ?? defaults.resources,
+    volumeMounts: [
+      { name: 'weir-tmp', mountPath: '/tmp' },
+      { name: 'weir-secrets', mountPath: '/var/run/weir/secrets', readOnly: true },
+      ...volumeMounts,
+    ],
+    startupProbe: probe('/healthz', 1, 300),
+    readinessProbe: probe('/readyz', 2, 5),
+    livenessProbe: probe('/healthz', 10, 12),
+    securityContext: {
+      allowPrivilegeEscalation: false,
+      readOnlyRootFilesystem: true,
+      capabilities: { drop: ['ALL'] },
+    },
+  };
+  return {
+    metadata: {
+      labels: { ...metadata?.labels, ...labelsOf(query) },
+      annotations: { ...metadata?.annotations, [DIGEST_ANNOTATION]: template.digest },
+    },
+    spec: {
+      imagePullSecrets: defaults.imagePullSecrets,
+      ...spec,
+      automountServiceAccountToken: false,
+      // A Service named weir would otherwise set variables that start with WEIR_.
+      enableServiceLinks: false,
+      terminationGracePeriodSeconds: GRACE_SECONDS,
+      securityContext: {
+        runAsUser: NODE_USER,
+        runAsGroup: NODE_USER,
+        fsGroup: NODE_USER,
+        fsGroupChangePolicy: 'OnRootMismatch',
+        ...spec.securityContext,
+        runAsNonRoot: true,
+        seccompProfile: { type: 'RuntimeDefault' },
+      },
+      containers: [container],
+      volumes: [
+        { name: 'weir-tmp', emptyDir: {} },
+        secretsVolume(template.secrets),
+        ...(spec.volumes ?? []),
+      ],
+    },
+  };
+}
+
+function environment({ metadata }: Query, template: Template): V1EnvVar[] {
+  const secretKeyRef = { name: template.storeSecret, key: STORE_URL_KEY };
+  return [
+    { name: 'WEIR_CHECKPOINT_URL', valueFrom: { secretKeyRef } },
+    { name: 'WEIR_CHECKPOINT_ID', value: template.checkpoint.id },
+    { name: 'WEIR_QUERY', value: metadata.name },
+    { name: 'WEIR_NAMESPACE', value: metadata.namespace },
+    { name: 'WEIR_POD', valueFrom: { fieldRef: { fieldPath: 'metadata.name' } } },
+  ];
+}
+
+// Optional, since a pod that waits for a Secret says nothing in its status. The driver names the
+// one that is missing, and the kubelet adds the file once it exists.
+function secretsVolume(secrets: readonly SecretKey[]): V1Volume {
+  const sources = secrets.map(({ name, key }) => ({
+    secret: { name, optional: true, items: [{ key, path: `${name}/${key}` }] },
+  }));
+  return { name: 'weir-secrets', projected: { sources } };
+}
+
+function probe(path: string, periodSeconds: number, failureThreshold: number): object {
+  return { httpGet: { path, port: 'http' }, periodSeconds, failureThreshold, timeoutSeconds: 5 };
+}

@@ -1,0 +1,53 @@
+// The objects that run a query. The Secret and the budget never change: their names hold the query's
+// uid, so they are only ever created, and the operator needs no right to read or alter a Secret.
+import type { V1PodDisruptionBudget, V1Secret } from '@kubernetes/client-node';
+import type { Query } from '../query.ts';
+import { deploymentName, digest, ownedMetadata, selectorOf, UID_LABEL } from './identity.ts';
+import { executorPod, STORE_URL_KEY } from './pod.ts';
+import { DIGEST_ANNOTATION, KEPT_ANNOTATION, type Kept, type Template } from './template.ts';
+
+export function executorDeployment(query: Query, template: Template, replicas: number): object {
+  const { settings, defaults, secrets } = template;
+  const kept: Kept = { settings, defaults, secrets };
+  return {
+    apiVersion: 'apps/v1',
+    kind: 'Deployment',
+    metadata: {
+      ...ownedMetadata(query, deploymentName(query)),
+      annotations: {
+        [DIGEST_ANNOTATION]: template.digest,
+        [KEPT_ANNOTATION]: JSON.stringify(kept),
+      },
+    },
+    spec: {
+      replicas,
+      selector: { matchLabels: selectorOf(query) },
+      // No old pod goes until a new one is ready, so a template that cannot start stops nothing.
+      strategy: { type: 'RollingUpdate', rollingUpdate: { maxUnavailable: 0, maxSurge: '25%' } },
+      progressDeadlineSeconds: 300,
+      revisionHistoryLimit: 1,
+      template: executorPod(query, template),
+    },
+  };
+}
+
+export function storeSecret(query: Query, template: Template, url: string): V1Secret {
+  return {
+    metadata: ownedMetadata(query, template.storeSecret),
+    immutable: true,
+    stringData: { [STORE_URL_KEY]: url },
+  };
+}
+
+/** Executors are evicted one at a time, and a lone one can be. */
+export function disruptionBudget(query: Query): V1PodDisruptionBudget {
+  const { name, uid } = query.metadata;
+  return {
+    metadata: ownedMetadata(query, `${name}-${digest(uid)}`),
+    spec: {
+      maxUnavailable: 1,
+      unhealthyPodEvictionPolicy: 'AlwaysAllow',
+      selector: { matchLabels: { [UID_LABEL]: uid } },
+    },
+  };
+}

@@ -1,0 +1,79 @@
+// What one reconcile reads, and what it decides. Both are plain data.
+import type { CheckpointStatus, QueryStatus } from '../crds/status.ts';
+import type { Desired, Problem, Report } from '../engine/checkpoint/control.ts';
+import type { PodDefaults } from './config.ts';
+import type { Deployment, Pod } from './kubernetes/objects.ts';
+import type { Query } from './query.ts';
+import type { Template } from './resources/template.ts';
+
+export interface World {
+  readonly nowMs: number;
+  readonly query: Query;
+  readonly checkpoint: CheckpointView;
+  readonly deployment: Deployment | undefined;
+  /** A Deployment that has the name of the query's, and is not its own. */
+  readonly squatter: Deployment | undefined;
+  /** The pods that run or may yet run, those being deleted among them. */
+  readonly pods: readonly Pod[];
+  readonly defaults: PodDefaults;
+  /** Why the API server has just refused what the pods need. */
+  readonly podsRefused?: string;
+}
+
+export type CheckpointView = Claimed | Unclaimed | Lost | Unavailable;
+
+/** The query is this checkpoint's one writer. */
+export interface Claimed {
+  readonly kind: 'claimed';
+  readonly ref: CheckpointStatus;
+  /** Changes with the store's address and credentials, and gives neither away. */
+  readonly storeDigest: string;
+  readonly desired: Desired | undefined;
+  readonly report: Report | undefined;
+}
+
+/** No live query writes it. Without an id, it does not exist yet. */
+export interface Unclaimed {
+  readonly kind: 'unclaimed';
+  readonly store: string;
+  readonly name: string;
+  readonly id: string | undefined;
+  readonly formerOwner: string | undefined;
+}
+
+/** No pod of this query may run: the checkpoint is gone, or is another query's. */
+export interface Lost {
+  readonly kind: 'missing' | 'taken';
+  readonly problem: Problem;
+}
+
+/** The store cannot be asked. Pods may well be reaching it. */
+export interface Unavailable {
+  readonly kind: 'unavailable';
+  readonly problem: Problem;
+}
+
+export type Action =
+  | { readonly kind: 'addFinalizer' | 'removeFinalizer' }
+  | { readonly kind: 'claim'; readonly checkpoint: Unclaimed }
+  | { readonly kind: 'release' | 'deleteCheckpoint'; readonly ref: CheckpointStatus }
+  | { readonly kind: 'desire'; readonly ref: CheckpointStatus; readonly desired: Desired }
+  | { readonly kind: 'deploy'; readonly template: Template; readonly replicas: number }
+  | { readonly kind: 'scale'; readonly replicas: number }
+  | { readonly kind: 'deleteDeployment'; readonly uid: string }
+  | { readonly kind: 'killPods'; readonly pods: readonly Pod[] };
+
+export interface QueryEvent {
+  readonly type: 'Normal' | 'Warning';
+  readonly reason: string;
+  readonly message: string;
+}
+
+export interface Decision {
+  readonly actions: readonly Action[];
+  /** Undefined when the stored status will do. */
+  readonly status?: QueryStatus;
+  readonly events?: readonly QueryEvent[];
+  /** When to look again if nothing changes in Kubernetes: reports come by polling. */
+  readonly againMs?: number;
+}
