@@ -6,6 +6,10 @@ export function randomId(): string {
   return randomBytes(12).toString('hex');
 }
 
+export function isRandomId(text: string): boolean {
+  return /^[\da-f]{24}$/.test(text);
+}
+
 export function isValidName(name: string): boolean {
   return /^(?!\.\.?$)[A-Za-z\d.-]{1,200}$/.test(name);
 }

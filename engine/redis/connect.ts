@@ -10,11 +10,16 @@ import { parseRedisUrl, type RedisAddress } from './url.ts';
 /** Commands on one socket. It is run again, elsewhere, if a Cluster has moved its key. */
 export type Work<T> = (client: Redis) => Promise<T>;
 
+/** Shared by a connection and its duplicates. */
+interface Outages {
+  count: number;
+}
+
 const maxRedirections = 5;
 
 /** Checks the URL. Sockets are opened by the first call that needs them, and again after a loss. */
 export function connectRedis(url: string, role: Role = 'Store'): RedisConnection {
-  return new RedisConnection(parseRedisUrl(url), role);
+  return new RedisConnection(parseRedisUrl(url), role, { count: 0 });
 }
 
 /**
@@ -30,20 +35,24 @@ export class RedisConnection {
   readonly #address: RedisAddress;
   readonly #role: Role;
   readonly #router: Router;
+  readonly #outages: Outages;
+  #outagesSeen = 0;
+  #callsUnderWay = 0;
   #closed = false;
 
-  constructor(address: RedisAddress, role: Role) {
+  constructor(address: RedisAddress, role: Role, outages: Outages) {
     this.place = address.place;
     this.isCluster = address.topology === 'cluster';
     this.maxBlockMs = Math.floor(address.timeoutMs * 0.6);
     this.#address = address;
     this.#role = role;
+    this.#outages = outages;
     this.#router = routerFor(address);
   }
 
   /** Runs `work` on the primary that holds `key`. All its keys must share that key's slot. */
   run<T>(key: string, work: Work<T>): Promise<T> {
-    return this.#explained(async () => {
+    return this.#call(async () => {
       let target: Redirection = { line: await this.#router.lineFor(key), asking: false };
       for (let redirections = 0; redirections <= maxRedirections; redirections++) {
         try {
@@ -60,7 +69,7 @@ export class RedisConnection {
 
   /** Runs `work` on every primary: one, unless this is a Cluster. */
   runOnPrimaries<T>(work: Work<T>): Promise<T[]> {
-    return this.#explained(async () => {
+    return this.#call(async () => {
       const attempts = (await this.#router.primaries()).map((line) =>
         this.#attempt(line, work, false).catch((error: unknown) => {
           this.#router.redirect(error, line);
@@ -73,13 +82,13 @@ export class RedisConnection {
 
   /** The same Redis on other sockets, for commands that block. It must be closed too. */
   duplicate(): RedisConnection {
-    return new RedisConnection(this.#address, this.#role);
+    return new RedisConnection(this.#address, this.#role, this.#outages);
   }
 
   /** Calls under way fail, as do later ones. */
   close(): void {
     this.#closed = true;
-    this.#router.close();
+    this.#router.reset();
   }
 
   async #attempt<T>(line: Line, work: Work<T>, asking: boolean): Promise<T> {
@@ -96,13 +105,22 @@ export class RedisConnection {
     }
   }
 
-  async #explained<T>(call: () => Promise<T>): Promise<T> {
+  async #call<T>(call: () => Promise<T>): Promise<T> {
+    // After an outage, idle sockets may be dead too, and each would take a timeout to show it.
+    if (this.#callsUnderWay === 0 && this.#outagesSeen < this.#outages.count) {
+      this.#outagesSeen = this.#outages.count;
+      this.#router.reset();
+    }
+    this.#callsUnderWay++;
     try {
       this.#checkOpen();
       return await call();
     } catch (error) {
+      if (error instanceof Outage) this.#outages.count++;
       if (!(error instanceof Outage) && !isReply(error)) throw error;
       throw describeFailure(error, this.#role, this.place);
+    } finally {
+      this.#callsUnderWay--;
     }
   }
 

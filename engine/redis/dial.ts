@@ -44,6 +44,11 @@ async function handshake(client: Redis): Promise<Redis> {
   client.on('error', (error) => {
     if (!socketErrors.has(client)) socketErrors.set(client, error);
   });
+  const sentinelFaults: string[] = [];
+  client.on('sentinelError', ({ message }: Error) => {
+    const unknown = `it knows no primary named ${client.options.name}`;
+    sentinelFaults.push(message.replace(/got an invalid reply: null$/, unknown));
+  });
   try {
     await client.connect();
     // ioredis reports a refused SELECT only as an event, and would go on in database 0.
@@ -54,7 +59,10 @@ async function handshake(client: Redis): Promise<Redis> {
     return client;
   } catch (error) {
     if (client.status !== 'end') client.disconnect();
-    throw new Outage(socketErrors.get(client) ?? error);
+    const noneAnswered = sentinelFaults.length === client.options.sentinels?.length;
+    throw new Outage(
+      noneAnswered ? sentinelFaults.join('; ') : (socketErrors.get(client) ?? error),
+    );
   }
 }
 

@@ -17,7 +17,7 @@ export function isReply(error: unknown): error is Error {
 
 const passing =
   /^(LOADING|BUSY|READONLY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|ASK|NOREPLICAS|UNBLOCKED) |max number of clients|cannot be used with replica|non local key|Can not run script .* on readonly replica/;
-const untrusted = /CERT|SIGNATURE|^ERR_(SSL|OSSL|TLS)_/;
+const untrusted = /CERT|SIGNATURE|UNKNOWN_CA|WRONG_VERSION|^ERR_OSSL_/;
 
 const refusals: readonly (readonly [RegExp, string])[] = [
   [/^(NOAUTH|WRONGPASS) /, 'Check the user and password in the URL.'],

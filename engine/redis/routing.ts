@@ -11,7 +11,8 @@ export interface Router {
   primaries(): Promise<Line[]>;
   /** Learns from an error. If it is a redirection, says where to try instead. */
   redirect(error: unknown, from: Line): Redirection | undefined;
-  close(): void;
+  /** Hangs up, and forgets where the slots are. */
+  reset(): void;
 }
 
 export interface Redirection {
@@ -34,7 +35,7 @@ export function routerFor(address: RedisAddress): Router {
       if (isReply(error) && error.message.startsWith('READONLY ')) line.hangUp();
       return undefined;
     },
-    close: () => line.hangUp(),
+    reset: () => line.hangUp(),
   };
 }
 
@@ -82,7 +83,8 @@ class ClusterRouter implements Router {
     return { line, asking: verb === 'ASK' };
   }
 
-  close(): void {
+  reset(): void {
+    this.#ranges = undefined;
     for (const line of [...this.#lines.values(), ...this.#asking]) line.hangUp();
   }
 

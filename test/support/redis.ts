@@ -25,6 +25,9 @@ export interface TestRedis {
   readonly client: Redis;
   /** SIGKILL. The data stays. */
   kill(): Promise<void>;
+  /** SIGSTOP: its sockets stay open, and it answers nothing until it is thawed. */
+  freeze(): void;
+  thaw(): void;
   /** Kills it if it runs, and starts it again on the same port and data. */
   restart(): Promise<void>;
   /** Ends it, and removes its data. */
@@ -80,6 +83,8 @@ export async function startRedis(options: RedisOptions = {}): Promise<TestRedis>
     port,
     client,
     kill,
+    freeze: () => void child.kill('SIGSTOP'),
+    thaw: () => void child.kill('SIGCONT'),
     async restart() {
       await kill();
       child = await start();

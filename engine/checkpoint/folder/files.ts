@@ -27,6 +27,9 @@ export async function syncFolder(path: string): Promise<void> {
   const folder = await open(path, 'r');
   try {
     await folder.sync();
+  } catch (error) {
+    // Some shared and network file systems have no such call.
+    if (codeOf(error) !== 'EINVAL') throw error;
   } finally {
     await folder.close();
   }

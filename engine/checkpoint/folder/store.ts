@@ -1,12 +1,21 @@
 // Checkpoints in a folder, for one executor. checkpoints/ID/ holds each. names/ has a folder per
 // name, with one file that is named after the id and holds the name: a rename onto such a folder
 // succeeds only if it is absent or empty, so of two that create a name at once, one wins.
-import { accessSync, constants, mkdirSync, renameSync, rmdirSync, rmSync, statSync } from 'node:fs';
+import {
+  accessSync,
+  constants,
+  mkdirSync,
+  readdirSync,
+  renameSync,
+  rmdirSync,
+  rmSync,
+  statSync,
+} from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import type { Durability } from '../../../crds/streaming-query.ts';
 import { codeOf } from '../../errors.ts';
-import { checkedName, isValidName, randomId } from '../names.ts';
+import { checkedName, isRandomId, randomId } from '../names.ts';
 import { durabilityUnavailable } from '../store-errors.ts';
 import type { Checkpoint, CheckpointOptions, CheckpointStore } from '../store.ts';
 import { createCheckpointFolder, FolderCheckpoint } from './checkpoint.ts';
@@ -81,7 +90,7 @@ class FolderStore implements CheckpointStore {
 
       const nameFolder = join(this.#names, fileNameFor(name));
       rmSync(join(nameFolder, id), { force: true });
-      unlessOccupied(() => ifPresent(() => rmdirSync(nameFolder)));
+      removeIfFree(nameFolder);
     });
   }
 
@@ -111,20 +120,28 @@ class FolderStore implements CheckpointStore {
     await Promise.all([createCheckpointFolder(folder), writeNewFile(join(claim, id), name, true)]);
     await Promise.all([claim, ...pathsUpTo(this.#checkpoints, above)].map(syncFolder));
 
+    removeIfFree(nameFolder);
     if (unlessOccupied(() => renameSync(claim, nameFolder))) return syncFolder(this.#names);
     await rm(folder, { recursive: true });
-    if (this.#idIn(fileNameFor(name)) === undefined && ifPresent(() => statSync(nameFolder))) {
-      throw storeRefused(`${nameFolder} names no checkpoint, but is not empty. Remove it.`);
-    }
   }
 
   #idIn(nameFolder: string): string | undefined {
-    return ifPresent(() => listFolder(join(this.#names, nameFolder)))?.find(isValidName);
+    return ifPresent(() => listFolder(join(this.#names, nameFolder)))?.find(isRandomId);
   }
 
   #folderOf(id: string): string {
     return join(this.#checkpoints, checkedName('checkpoint id', id));
   }
+}
+
+/** Removes a name's folder that holds no id, along with what a file manager has put in it. */
+function removeIfFree(nameFolder: string): void {
+  ifPresent(() => {
+    const strangers = readdirSync(nameFolder).filter((entry) => !isRandomId(entry));
+    for (const entry of strangers)
+      rmSync(join(nameFolder, entry), { recursive: true, force: true });
+    unlessOccupied(() => rmdirSync(nameFolder));
+  });
 }
 
 /** False when `work` failed because a folder is not empty. */

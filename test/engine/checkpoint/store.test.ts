@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { openStore } from '../../../engine/checkpoint/open.ts';
+import { startCluster } from '../../support/redis-topologies.ts';
 import { startRedis } from '../../support/redis.ts';
 
 const kinds = {
@@ -15,6 +16,7 @@ const kinds = {
   },
   Redis: () => startRedis(),
   Valkey: () => startRedis({ server: 'valkey' }),
+  'a Cluster': () => startCluster({ replicas: false }),
 };
 
 const longMs = 600_000;
