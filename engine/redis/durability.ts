@@ -1,15 +1,16 @@
 // Waits until a connection's writes are on disk or on a replica.
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Redis } from 'ioredis';
 import type { Durability } from '../../crds/streaming-query.ts';
 import { Outage } from './failures.ts';
 
 type Waits = Partial<Record<Durability, Promise<void>>>;
 
-/** Waits that are not sent yet, and so will cover any write that has been answered. */
-const unsent = new WeakMap<Redis, Waits>();
+/** Replies come in order, so a wait without one was sent after every write that has one. */
+const unanswered = new WeakMap<Redis, Waits>();
 
 /**
- * Call it inside `run`, once the write is answered. Writes answered together share one wait, which
+ * Call it inside `run`, once the write is answered. Concurrent writes share one wait, which
  * holds up the socket's later commands. A script that changed nothing leaves nothing to wait for,
  * so one that finds its work already done must write again.
  */
@@ -19,12 +20,15 @@ export async function awaitDurability(
   timeoutMs: number,
 ): Promise<void> {
   if (durability === 'memory') return;
-  const waits = unsent.get(client) ?? {};
-  unsent.set(client, waits);
-  await (waits[durability] ??= new Promise((resolve) => setImmediate(resolve)).then(() => {
+  // Lets a wait that was answered just before this write leave the table.
+  await nextTurn();
+  const waits = unanswered.get(client) ?? {};
+  unanswered.set(client, waits);
+  const wait = durability === 'fsync' ? awaitDisk : awaitReplica;
+  waits[durability] ??= wait(client, timeoutMs).finally(() => {
     waits[durability] = undefined;
-    return durability === 'fsync' ? awaitDisk(client, timeoutMs) : awaitReplica(client, timeoutMs);
-  }));
+  });
+  await waits[durability];
 }
 
 async function awaitDisk(client: Redis, timeoutMs: number): Promise<void> {

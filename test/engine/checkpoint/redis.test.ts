@@ -107,6 +107,14 @@ describe('durability', () => {
     await expect(commit).resolves.toBeUndefined();
   });
 
+  test('parts that are written at once share their waits', async () => {
+    const { proxy, checkpoint } = await setUp();
+    const names = Array.from({ length: 12 }, (_, index) => `${index}.seg`);
+    await Promise.all(names.map((name) => checkpoint.writePart(name, Buffer.alloc(100_000))));
+    // The last replies can arrive together with the first wait's, too late to join it.
+    expect([1, 2]).toContain(proxy.takeRequests().match(/waitaof/g).length);
+  });
+
   test('a commit takes one script and one wait', async () => {
     const { proxy, checkpoint } = await setUp();
     const lease = await checkpoint.acquireLease('a', longMs);

@@ -92,6 +92,20 @@ test('writes that are answered together share one wait for the disk', async () =
   expect(commands).toEqual(['set', 'set', 'set', 'waitaof', 'set', 'waitaof']);
 });
 
+test('a write that queued behind a wait gets a wait of its own', async () => {
+  const proxy = await proxied({ record: true });
+  await connect(proxy.url).run('key', async (client) => {
+    const write = (key) => client.set(key, 'x').then(() => awaitDurability(client, 'fsync', 3000));
+    const held = proxy.hold('waitaof');
+    const first = write('a');
+    const release = await held;
+    const second = write('b');
+    release();
+    await Promise.all([first, second]);
+  });
+  expect(proxy.takeRequests().match(/set|waitaof/g)).toEqual(['set', 'waitaof', 'set', 'waitaof']);
+});
+
 test("the caller's own mistake is not passed off as an outage", async () => {
   const run = connect(server.url).run('key', async () => JSON.parse('{'));
   await expect(run).rejects.toThrow(SyntaxError);
