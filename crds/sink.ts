@@ -11,6 +11,7 @@ import {
   secretRef,
   text,
 } from './fields.ts';
+import { kafkaAddress, kafkaTopic } from './kafka.ts';
 import { atMostOne, exactlyOne, onlyWith, withRules } from './rules.ts';
 
 const file = z.strictObject({
@@ -46,6 +47,12 @@ const postgres = withRules(
 );
 export type PostgresSinkSpec = z.output<typeof postgres>;
 
+const kafka = kafkaAddress.extend({
+  topic: kafkaTopic.describe('The topic that gets a record per row.'),
+  keyBy: columnNames.min(1).optional().describe("The columns that make up a record's key."),
+});
+export type KafkaSinkSpec = z.output<typeof kafka>;
+
 const http = withRules(
   z.strictObject({
     url: text.optional().describe('Where to POST.'),
@@ -62,10 +69,11 @@ const destinations = {
   file: file.optional().describe('Writes whole files, exactly once.'),
   redis: redis.optional().describe('Writes a Redis stream or hashes, exactly once.'),
   postgres: postgres.optional().describe('Inserts or upserts rows, exactly once.'),
+  kafka: kafka.optional().describe('Writes in transactions, exactly once.'),
   http: http.optional().describe('POSTs JSON arrays, at least once.'),
 };
 
-const DESTINATIONS = ['console', 'file', 'redis', 'postgres', 'http'] as const;
+const DESTINATIONS = ['console', 'file', 'redis', 'postgres', 'kafka', 'http'] as const;
 
 /** Where rows go, and in which format: a sink without its place in the query. */
 export const destination = withRules(

@@ -538,8 +538,9 @@ spec:
                     x-kubernetes-validations:
                       - rule: "(has(self.console) ? 1 : 0) + (has(self.file) ? 1 : 0) + (has(self.redis)
                           ? 1 : 0) + (has(self.postgres) ? 1 : 0) +
-                          (has(self.http) ? 1 : 0) == 1"
-                        message: set exactly one of console, file, redis, postgres, http
+                          (has(self.kafka) ? 1 : 0) + (has(self.http) ? 1 : 0)
+                          == 1"
+                        message: set exactly one of console, file, redis, postgres, kafka, http
                     properties:
                       name:
                         description: The identity of output that waits for this sink.
@@ -704,6 +705,209 @@ spec:
                               type: string
                               minLength: 1
                               maxLength: 4096
+                      kafka:
+                        description: Writes in transactions, exactly once.
+                        type: object
+                        required:
+                          - brokers
+                          - topic
+                        properties:
+                          brokers:
+                            description: Some of the brokers, each as HOST:PORT.
+                            minItems: 1
+                            maxItems: 64
+                            type: array
+                            items:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                              pattern: ^(\[[0-9a-fA-F:.]+\]|[-\w.]+)(:([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?$
+                          tls:
+                            description: Connects by TLS. It may be empty.
+                            type: object
+                            x-kubernetes-validations:
+                              - rule: "(has(self.ca) ? 1 : 0) + (has(self.caFrom) ? 1 : 0) <= 1"
+                                message: set at most one of ca, caFrom
+                              - rule: "(has(self.cert) ? 1 : 0) + (has(self.certFrom) ? 1 : 0) <= 1"
+                                message: set at most one of cert, certFrom
+                              - rule: "(has(self.key) ? 1 : 0) + (has(self.keyFrom) ? 1 : 0) <= 1"
+                                message: set at most one of key, keyFrom
+                              - rule: (has(self.cert) || has(self.certFrom)) == (has(self.key) ||
+                                  has(self.keyFrom))
+                                message: a cert and its key go together
+                            properties:
+                              ca:
+                                description: "The certificates to trust, as PEM. Default: the public ones."
+                                type: string
+                                minLength: 1
+                                maxLength: 262144
+                              caFrom:
+                                description: The ca, from a Secret.
+                                type: object
+                                required:
+                                  - secretKeyRef
+                                properties:
+                                  secretKeyRef:
+                                    description: A key of a Secret in the query's namespace.
+                                    type: object
+                                    required:
+                                      - name
+                                      - key
+                                    properties:
+                                      name:
+                                        description: The Secret's name.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                      key:
+                                        description: The key within it.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^\.?[-\w][-.\w]*$
+                              cert:
+                                description: The client's certificate, as PEM.
+                                type: string
+                                minLength: 1
+                                maxLength: 262144
+                              certFrom:
+                                description: The cert, from a Secret.
+                                type: object
+                                required:
+                                  - secretKeyRef
+                                properties:
+                                  secretKeyRef:
+                                    description: A key of a Secret in the query's namespace.
+                                    type: object
+                                    required:
+                                      - name
+                                      - key
+                                    properties:
+                                      name:
+                                        description: The Secret's name.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                      key:
+                                        description: The key within it.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^\.?[-\w][-.\w]*$
+                              key:
+                                description: The client's private key, as PEM.
+                                type: string
+                                minLength: 1
+                                maxLength: 262144
+                              keyFrom:
+                                description: The key, from a Secret.
+                                type: object
+                                required:
+                                  - secretKeyRef
+                                properties:
+                                  secretKeyRef:
+                                    description: A key of a Secret in the query's namespace.
+                                    type: object
+                                    required:
+                                      - name
+                                      - key
+                                    properties:
+                                      name:
+                                        description: The Secret's name.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                      key:
+                                        description: The key within it.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^\.?[-\w][-.\w]*$
+                          sasl:
+                            description: Logs in with a password.
+                            type: object
+                            required:
+                              - mechanism
+                            x-kubernetes-validations:
+                              - rule: "(has(self.username) ? 1 : 0) + (has(self.usernameFrom) ? 1 : 0) == 1"
+                                message: set exactly one of username, usernameFrom
+                              - rule: "(has(self.password) ? 1 : 0) + (has(self.passwordFrom) ? 1 : 0) == 1"
+                                message: set exactly one of password, passwordFrom
+                            properties:
+                              mechanism:
+                                description: How to log in.
+                                type: string
+                                enum:
+                                  - PLAIN
+                                  - SCRAM-SHA-256
+                                  - SCRAM-SHA-512
+                              username:
+                                description: The user.
+                                type: string
+                                minLength: 1
+                                maxLength: 4096
+                              usernameFrom:
+                                description: The username, from a Secret.
+                                type: object
+                                required:
+                                  - secretKeyRef
+                                properties:
+                                  secretKeyRef:
+                                    description: A key of a Secret in the query's namespace.
+                                    type: object
+                                    required:
+                                      - name
+                                      - key
+                                    properties:
+                                      name:
+                                        description: The Secret's name.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                      key:
+                                        description: The key within it.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^\.?[-\w][-.\w]*$
+                              password:
+                                description: The user's password.
+                                type: string
+                                minLength: 1
+                                maxLength: 4096
+                              passwordFrom:
+                                description: The password, from a Secret.
+                                type: object
+                                required:
+                                  - secretKeyRef
+                                properties:
+                                  secretKeyRef:
+                                    description: A key of a Secret in the query's namespace.
+                                    type: object
+                                    required:
+                                      - name
+                                      - key
+                                    properties:
+                                      name:
+                                        description: The Secret's name.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                      key:
+                                        description: The key within it.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^\.?[-\w][-.\w]*$
+                          topic:
+                            description: The topic that gets a record per row.
+                            type: string
+                            maxLength: 249
+                            pattern: ^[-\w.]+$
+                          keyBy:
+                            description: The columns that make up a record's key.
+                            minItems: 1
+                            maxItems: 64
+                            type: array
+                            items:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
                       http:
                         description: POSTs JSON arrays, at least once.
                         type: object
@@ -812,8 +1016,9 @@ spec:
                   x-kubernetes-validations:
                     - rule: "(has(self.console) ? 1 : 0) + (has(self.file) ? 1 : 0) + (has(self.redis)
                         ? 1 : 0) + (has(self.postgres) ? 1 : 0) +
-                        (has(self.http) ? 1 : 0) == 1"
-                      message: set exactly one of console, file, redis, postgres, http
+                        (has(self.kafka) ? 1 : 0) + (has(self.http) ? 1 : 0) ==
+                        1"
+                      message: set exactly one of console, file, redis, postgres, kafka, http
                   properties:
                     console:
                       description: Writes to standard output, at least once.
@@ -953,6 +1158,209 @@ spec:
                           maxLength: 4096
                         keyBy:
                           description: "Upserts by these columns. Default: inserts."
+                          minItems: 1
+                          maxItems: 64
+                          type: array
+                          items:
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                    kafka:
+                      description: Writes in transactions, exactly once.
+                      type: object
+                      required:
+                        - brokers
+                        - topic
+                      properties:
+                        brokers:
+                          description: Some of the brokers, each as HOST:PORT.
+                          minItems: 1
+                          maxItems: 64
+                          type: array
+                          items:
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                            pattern: ^(\[[0-9a-fA-F:.]+\]|[-\w.]+)(:([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?$
+                        tls:
+                          description: Connects by TLS. It may be empty.
+                          type: object
+                          x-kubernetes-validations:
+                            - rule: "(has(self.ca) ? 1 : 0) + (has(self.caFrom) ? 1 : 0) <= 1"
+                              message: set at most one of ca, caFrom
+                            - rule: "(has(self.cert) ? 1 : 0) + (has(self.certFrom) ? 1 : 0) <= 1"
+                              message: set at most one of cert, certFrom
+                            - rule: "(has(self.key) ? 1 : 0) + (has(self.keyFrom) ? 1 : 0) <= 1"
+                              message: set at most one of key, keyFrom
+                            - rule: (has(self.cert) || has(self.certFrom)) == (has(self.key) ||
+                                has(self.keyFrom))
+                              message: a cert and its key go together
+                          properties:
+                            ca:
+                              description: "The certificates to trust, as PEM. Default: the public ones."
+                              type: string
+                              minLength: 1
+                              maxLength: 262144
+                            caFrom:
+                              description: The ca, from a Secret.
+                              type: object
+                              required:
+                                - secretKeyRef
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret in the query's namespace.
+                                  type: object
+                                  required:
+                                    - name
+                                    - key
+                                  properties:
+                                    name:
+                                      description: The Secret's name.
+                                      type: string
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                    key:
+                                      description: The key within it.
+                                      type: string
+                                      maxLength: 253
+                                      pattern: ^\.?[-\w][-.\w]*$
+                            cert:
+                              description: The client's certificate, as PEM.
+                              type: string
+                              minLength: 1
+                              maxLength: 262144
+                            certFrom:
+                              description: The cert, from a Secret.
+                              type: object
+                              required:
+                                - secretKeyRef
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret in the query's namespace.
+                                  type: object
+                                  required:
+                                    - name
+                                    - key
+                                  properties:
+                                    name:
+                                      description: The Secret's name.
+                                      type: string
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                    key:
+                                      description: The key within it.
+                                      type: string
+                                      maxLength: 253
+                                      pattern: ^\.?[-\w][-.\w]*$
+                            key:
+                              description: The client's private key, as PEM.
+                              type: string
+                              minLength: 1
+                              maxLength: 262144
+                            keyFrom:
+                              description: The key, from a Secret.
+                              type: object
+                              required:
+                                - secretKeyRef
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret in the query's namespace.
+                                  type: object
+                                  required:
+                                    - name
+                                    - key
+                                  properties:
+                                    name:
+                                      description: The Secret's name.
+                                      type: string
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                    key:
+                                      description: The key within it.
+                                      type: string
+                                      maxLength: 253
+                                      pattern: ^\.?[-\w][-.\w]*$
+                        sasl:
+                          description: Logs in with a password.
+                          type: object
+                          required:
+                            - mechanism
+                          x-kubernetes-validations:
+                            - rule: "(has(self.username) ? 1 : 0) + (has(self.usernameFrom) ? 1 : 0) == 1"
+                              message: set exactly one of username, usernameFrom
+                            - rule: "(has(self.password) ? 1 : 0) + (has(self.passwordFrom) ? 1 : 0) == 1"
+                              message: set exactly one of password, passwordFrom
+                          properties:
+                            mechanism:
+                              description: How to log in.
+                              type: string
+                              enum:
+                                - PLAIN
+                                - SCRAM-SHA-256
+                                - SCRAM-SHA-512
+                            username:
+                              description: The user.
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                            usernameFrom:
+                              description: The username, from a Secret.
+                              type: object
+                              required:
+                                - secretKeyRef
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret in the query's namespace.
+                                  type: object
+                                  required:
+                                    - name
+                                    - key
+                                  properties:
+                                    name:
+                                      description: The Secret's name.
+                                      type: string
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                    key:
+                                      description: The key within it.
+                                      type: string
+                                      maxLength: 253
+                                      pattern: ^\.?[-\w][-.\w]*$
+                            password:
+                              description: The user's password.
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                            passwordFrom:
+                              description: The password, from a Secret.
+                              type: object
+                              required:
+                                - secretKeyRef
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret in the query's namespace.
+                                  type: object
+                                  required:
+                                    - name
+                                    - key
+                                  properties:
+                                    name:
+                                      description: The Secret's name.
+                                      type: string
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                    key:
+                                      description: The key within it.
+                                      type: string
+                                      maxLength: 253
+                                      pattern: ^\.?[-\w][-.\w]*$
+                        topic:
+                          description: The topic that gets a record per row.
+                          type: string
+                          maxLength: 249
+                          pattern: ^[-\w.]+$
+                        keyBy:
+                          description: The columns that make up a record's key.
                           minItems: 1
                           maxItems: 64
                           type: array

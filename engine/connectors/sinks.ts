@@ -8,6 +8,7 @@ import { checkLayout, type Layout } from './file/sink-stage.ts';
 import { FileSink } from './file/sink.ts';
 import { checkRecordFormat } from './formats/encode.ts';
 import { checkHttpSink } from './http/check.ts';
+import { namedColumns } from './piece.ts';
 import { checkPostgresSink } from './postgres/names.ts';
 import { checkRedisSink } from './redis/sink-rows.ts';
 import type { Sink } from './sink.ts';
@@ -27,6 +28,10 @@ export async function openSink(
     const { PostgresSink } = await import('./postgres/sink.ts');
     return new PostgresSink(name, spec.postgres, context);
   }
+  if (spec.kafka) {
+    const { KafkaSink } = await import('./kafka/sink.ts');
+    return new KafkaSink(name, spec.kafka, spec, context);
+  }
   if (spec.http) {
     const { HttpSink } = await import('./http/sink.ts');
     return new HttpSink(name, spec.http, context);
@@ -41,6 +46,7 @@ export function checkSink(spec: DestinationSpec, columns: readonly Column[]): vo
   else if (spec.postgres) checkPostgresSink(spec.postgres, spec, columns);
   else if (spec.http) checkHttpSink(spec.http, spec);
   else checkRecordFormat(spec, columns);
+  namedColumns('kafka.keyBy', spec.kafka?.keyBy ?? [], columns);
 }
 
 function layoutOf({ file, format, csv }: DestinationSpec): Layout {

@@ -3,6 +3,8 @@ import { mkdir, open, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { codeOf } from '../../errors.ts';
 
+const AT_ONCE = 16;
+
 /** Flushes a file's bytes, or a folder's names, to the disk. */
 export async function sync(path: string): Promise<void> {
   const handle = await open(path, 'r');
@@ -22,6 +24,17 @@ export async function makeDurableFolder(folder: string): Promise<void> {
   if (firstMade === undefined) return;
   for (let made = folder; made.length >= firstMade.length; made = dirname(made)) {
     await sync(dirname(made));
+  }
+}
+
+/** Flushes that overlap share a trip to the disk. Nothing is still running once this settles. */
+export async function severalAtOnce<T>(
+  items: readonly T[],
+  work: (item: T) => Promise<void>,
+): Promise<void> {
+  for (let start = 0; start < items.length; start += AT_ONCE) {
+    const outcomes = await Promise.allSettled(items.slice(start, start + AT_ONCE).map(work));
+    for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
   }
 }
 

@@ -8,7 +8,7 @@ import { columnAsText } from '../formats/encode-values.ts';
 import { checkFileFormat, type Format, fileEncoding } from '../formats/encode.ts';
 import { namedColumns, numbered, refuseRows, unusedName } from '../piece.ts';
 import type { Piece } from '../sink.ts';
-import { sync } from './sink-disk.ts';
+import { severalAtOnce, sync } from './sink-disk.ts';
 
 export interface Layout extends Format {
   readonly partitionBy: readonly string[];
@@ -54,7 +54,7 @@ export async function stage(
 
   const targets = partitions.map((partition) => join(partition, `${stem}.${extension}`));
   await writeFile(join(folder, TARGETS), targets.join('\n'));
-  for (const name of await readdir(folder)) await sync(join(folder, name));
+  await severalAtOnce(await readdir(folder), (name) => sync(join(folder, name)));
   await sync(folder);
 }
 
@@ -72,17 +72,18 @@ async function stagePartitions(
   const partitions = found.map((row) => String(row.path));
 
   // DuckDB writes partitions in no particular order of rows, unless it sorts by a column of the
-  // file. So the rows are sorted once, and each partition is a range of them.
+  // file. So the rows are sorted once, and each partition is a range that DuckDB skips to.
   const sorted = 'weir_partitioned_piece';
-  const key = unusedName('partition_path', piece.columns);
+  const key = unusedName('partition_number', piece.columns);
   await connection.run(
     `CREATE OR REPLACE TEMP TABLE ${sorted} AS
-     SELECT *, ${path} AS ${key} FROM ${from} ORDER BY ${key}, ${rowid}`,
+     SELECT *, dense_rank() OVER (ORDER BY ${path}) - 1 AS ${key} FROM ${from}
+     ORDER BY ${key}, ${rowid}`,
   );
   try {
-    for (const [index, partition] of partitions.entries()) {
+    for (const index of partitions.keys()) {
       await connection.run(
-        `COPY (SELECT ${values} FROM ${sorted} WHERE ${key} = ${quoteText(partition)})
+        `COPY (SELECT ${values} FROM ${sorted} WHERE ${key} = ${index})
          TO ${quoteText(join(folder, `_${index}`))} (${options})`,
       );
     }

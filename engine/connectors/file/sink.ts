@@ -5,7 +5,7 @@ import { readFile, rename, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { codeOf, messageOf, WeirError } from '../../errors.ts';
 import type { Piece, Sink } from '../sink.ts';
-import { discard, makeDurableFolder, sync, unlessMissing } from './sink-disk.ts';
+import { discard, makeDurableFolder, severalAtOnce, sync, unlessMissing } from './sink-disk.ts';
 import { type Attempt, FileMarker, newAttempt } from './sink-marker.ts';
 import { type Layout, stage, TARGETS } from './sink-stage.ts';
 
@@ -83,9 +83,9 @@ export class FileSink implements Sink {
     const targets = await unlessMissing(readFile(join(folder, TARGETS), 'utf8'));
     if (targets !== undefined) {
       await marker.sync();
-      for (const [index, target] of targets.split('\n').entries()) {
-        await publish(join(folder, `_${index}`), join(this.#root, target));
-      }
+      await severalAtOnce([...targets.split('\n').entries()], ([index, target]) =>
+        publish(join(folder, `_${index}`), join(this.#root, target)),
+      );
     }
     await marker.sweep(last);
     return last;

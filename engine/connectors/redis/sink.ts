@@ -1,4 +1,4 @@
-// Rows go to Redis as JSON that a script unpacks, which is four times as fast as a command for
+// Rows go to Redis as JSON that a script unpacks, which is several times as fast as a command for
 // each. Calls are small, as a script holds the server up, and the marker counts rows within a piece.
 import type { Redis } from 'ioredis';
 import type { RedisSinkSpec } from '../../../crds/sink.ts';
@@ -19,7 +19,7 @@ const writeStream = loadScript(new URL('sink-stream.lua', import.meta.url));
 const writeHashes = loadScript(new URL('sink-hashes.lua', import.meta.url));
 
 /** About ten milliseconds of the server's time. */
-const CALL: LineLimits = { count: 4000, bytes: 1 << 20 };
+const CALL: LineLimits = { count: 2000, bytes: 1 << 20 };
 
 export class RedisSink implements Sink {
   readonly #name: string;

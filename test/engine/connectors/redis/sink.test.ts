@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { freePort, startRedis } from '../../support/redis.ts';
+import { freePort, startRedis } from '../../../support/redis.ts';
 import { checking, secret, sinkOf, usePieces } from '../pieces.ts';
 import { range, sinkContract } from '../sink-contract.ts';
 

@@ -1,7 +1,7 @@
 import { Client } from 'pg';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { startPostgres } from '../../support/postgres.ts';
-import { freePort } from '../../support/redis.ts';
+import { startPostgres } from '../../../support/postgres.ts';
+import { freePort } from '../../../support/redis.ts';
 import { checking, secret, sinkOf, usePieces } from '../pieces.ts';
 import { deliverSkipping, range, sinkContract } from '../sink-contract.ts';
 

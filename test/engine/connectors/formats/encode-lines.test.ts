@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { linesOf } from '../../../engine/connectors/formats/encode-lines.ts';
+import { linesOf } from '../../../../engine/connectors/formats/encode-lines.ts';
 import { usePieces } from '../pieces.ts';
 
 const pieceOf = usePieces();

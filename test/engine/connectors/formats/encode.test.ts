@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { recordOf } from '../../../engine/connectors/formats/encode.ts';
-import { quoteName, quoteText } from '../../../engine/sql/quote.ts';
+import { recordOf } from '../../../../engine/connectors/formats/encode.ts';
+import { quoteName, quoteText } from '../../../../engine/sql/quote.ts';
 import { checking, usePieces } from '../pieces.ts';
 
 const pieceOf = usePieces();

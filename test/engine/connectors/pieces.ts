@@ -3,9 +3,9 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, onTestFinished } from 'vitest';
-import { destination } from '../../crds/sink.ts';
-import { checkSink, openSink } from '../../engine/connectors/sinks.ts';
-import { Database } from '../../engine/sql/database.ts';
+import { destination } from '../../../crds/sink.ts';
+import { checkSink, openSink } from '../../../engine/connectors/sinks.ts';
+import { Database } from '../../../engine/sql/database.ts';
 
 /** Returns a function that makes a piece of a SELECT's rows, in a session far from UTC. */
 export function usePieces() {

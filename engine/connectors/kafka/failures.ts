@@ -1,0 +1,76 @@
+// Turns what the Kafka client throws into errors that say whether trying again can help.
+import { codeOf, messageOf, WeirError } from '../../errors.ts';
+import { credentialsRefused } from '../link.ts';
+
+/** What Kafka is to the query. It starts an error's reason, as in `SinkUnavailable`. */
+export type Role = 'Source' | 'Sink';
+
+/** The protocol calls these final, but a new producer or a new plan gets past them. */
+const PASSING = new Set([
+  'PRODUCER_FENCED',
+  'INVALID_PRODUCER_EPOCH',
+  'INVALID_PRODUCER_ID_MAPPING',
+  'INVALID_TXN_STATE',
+  'TRANSACTION_ABORTABLE',
+  'TRANSACTION_COORDINATOR_FENCED',
+  'OUT_OF_ORDER_SEQUENCE_NUMBER',
+  'UNKNOWN_PRODUCER_ID',
+  'OPERATION_NOT_ATTEMPTED',
+  'OFFSET_OUT_OF_RANGE',
+  'BROKER_NOT_AVAILABLE',
+  'UNKNOWN_SERVER_ERROR',
+]);
+
+const ADVICE: Readonly<Record<string, string>> = {
+  TOPIC_AUTHORIZATION_FAILED: 'Let the user read or write the topic',
+  GROUP_AUTHORIZATION_FAILED: "Let the user read the group; a sink's groups start with weir.",
+  TRANSACTIONAL_ID_AUTHORIZATION_FAILED:
+    'Let the user write transactional ids that start with weir.',
+  INVALID_TRANSACTION_TIMEOUT: "Raise the brokers' transaction.max.timeout.ms to five minutes",
+  INVALID_RECORD: 'A compacted topic needs kafka.keyBy',
+};
+
+/** The names of the protocol's errors within `error`, such as `NOT_COORDINATOR`. */
+export function errorNamesOf(error: unknown): string[] {
+  return causesOf(error).flatMap((cause) => ('apiId' in cause ? [String(cause.apiId)] : []));
+}
+
+/** The client's own error is left out, as it may hold records. */
+export function explain(error: unknown, role: Role, place: string, fromSecret: boolean): unknown {
+  if (!String(codeOf(error)).startsWith('PLT_KFK_')) return error;
+  const causes = causesOf(error);
+  const refused = `${role}Refused`;
+
+  const verdicts = causes.filter((cause) => 'apiId' in cause);
+  const final = verdicts.find(
+    (cause) => !PASSING.has(String(cause.apiId)) && !('canRetry' in cause && cause.canRetry),
+  );
+  if (final) {
+    const name = String(final.apiId);
+    const message = `Kafka at ${place} refused: ${name}`;
+    if (/SASL/.test(name)) {
+      const advice = 'Check the mechanism, username and password of kafka.sasl';
+      return credentialsRefused(refused, `${message}. ${advice}`, fromSecret);
+    }
+    return new WeirError('permanent', refused, `${message}. ${ADVICE[name] ?? final.message}`);
+  }
+
+  const root = causes.at(-1);
+  const cause = verdicts[0] ? String(verdicts[0].apiId) : messageOf(root).replace(/\.?\s*$/, '');
+  if (
+    /CERT|SIGNATURE|^ERR_(SSL|OSSL|TLS)_/.test(String(codeOf(root))) ||
+    /requires TLS/.test(cause)
+  ) {
+    const message = `Kafka at ${place} failed the TLS handshake: ${cause}. Check kafka.tls`;
+    return credentialsRefused(refused, message, fromSecret);
+  }
+  const advice = verdicts[0] ? '' : '. If this lasts, check kafka.brokers, tls and sasl';
+  const message = `Kafka at ${place} is unavailable: ${cause}${advice}`;
+  return new WeirError('transient', `${role}Unavailable`, message);
+}
+
+function causesOf(error: unknown): Error[] {
+  if (!(error instanceof Error)) return [];
+  const inner: unknown[] = error instanceof AggregateError ? error.errors : [];
+  return [error, ...[...inner, error.cause].flatMap(causesOf)];
+}

@@ -1,0 +1,122 @@
+// A real Kafka cluster for the tests of one file, on free loopback ports.
+import { once } from 'node:events';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { connect } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { afterAll, beforeAll, expect } from 'vitest';
+import { freePort } from '../support/redis.ts';
+import { killJava, runTool, startJava, startJavaClient } from './java.ts';
+
+export interface ClusterOptions {
+  /** The first is also the controller. Every topic has a replica on each. */
+  readonly brokers?: number;
+  /** More listeners, and their protocols. */
+  readonly listeners?: Record<string, string>;
+  /** More settings, given a broker's port for each listener. `advertise` changes such a port. */
+  readonly configure?: (ports: Record<string, number>) => Promise<object>;
+}
+
+export function useKafka(options: ClusterOptions = {}) {
+  const { brokers = 1 } = options;
+  let [folder, client, topics] = [undefined, undefined, 0];
+
+  const kafka = {
+    nodes: [],
+    /** For a connector's `brokers`. */
+    brokers: (listener = 'OPEN') => kafka.nodes.map(({ ports }) => `127.0.0.1:${ports[listener]}`),
+    java: (action: string, request: object) => client.call(action, request),
+    produce: (topic, records, more = {}) => kafka.java('produce', { topic, records, ...more }),
+    consume: (topic, config = {}) => kafka.java('consume', { topic, config }),
+
+    async create({ topic = `topic-${++topics}`, partitions = 1, config = {} } = {}) {
+      await kafka.java('create', { topic, partitions, replicas: brokers, config });
+      await expect.poll(() => kafka.java('ends', { topic })).toEqual(Array(partitions).fill(0));
+      return topic;
+    },
+
+    async delete(topic) {
+      await kafka.java('delete', { topic });
+      await expect.poll(() => kafka.java('ends', { topic }).catch(String)).toMatch(/UnknownTopic/);
+    },
+  };
+
+  beforeAll(async () => {
+    folder = await mkdtemp(join(tmpdir(), 'weir-kafka-'));
+    const controllerPort = await freePort();
+    for (let id = 0; id < brokers; id++) {
+      kafka.nodes.push(await makeNode(id, join(folder, `${id}`), controllerPort, options));
+    }
+    client = await startJavaClient(kafka.brokers().join());
+    await Promise.all(kafka.nodes.map((node) => node.start()));
+  });
+  afterAll(async () => {
+    await Promise.all([client?.stop(), ...kafka.nodes.map((node) => node.kill())]);
+    await rm(folder, { recursive: true, force: true });
+  });
+  return kafka;
+}
+
+async function makeNode(id, folder, controllerPort, { brokers = 1, listeners, configure }) {
+  const protocols = { OPEN: 'PLAINTEXT', ...listeners, CONTROLLER: 'PLAINTEXT' };
+  const ports = {};
+  for (const name of Object.keys(protocols)) ports[name] = await freePort();
+  delete ports.CONTROLLER;
+  const { advertise, ...more } = (await configure?.(ports)) ?? {};
+  const list = (of) => Object.entries(of).map(([name, port]) => `${name}://127.0.0.1:${port}`);
+
+  const settings = {
+    'node.id': id,
+    'process.roles': id === 0 ? 'broker,controller' : 'broker',
+    'controller.quorum.voters': `0@127.0.0.1:${controllerPort}`,
+    'controller.listener.names': 'CONTROLLER',
+    'inter.broker.listener.name': 'OPEN',
+    listeners: list(id === 0 ? { ...ports, CONTROLLER: controllerPort } : ports),
+    'advertised.listeners': list({ ...ports, ...advertise }),
+    'listener.security.protocol.map': Object.entries(protocols).map((pair) => pair.join(':')),
+    'log.dirs': folder,
+    'auto.create.topics.enable': false,
+    'offsets.topic.num.partitions': brokers,
+    'offsets.topic.replication.factor': brokers,
+    'transaction.state.log.num.partitions': brokers,
+    'transaction.state.log.replication.factor': brokers,
+    'transaction.state.log.min.isr': 1,
+    'log.cleaner.dedupe.buffer.size': 4 << 20,
+    'log.cleaner.backoff.ms': 200,
+    'log.index.size.max.bytes': 1 << 18,
+    'broker.heartbeat.interval.ms': 500,
+    'broker.session.timeout.ms': 5000,
+    ...more,
+  };
+  const file = `${folder}.properties`;
+  await writeFile(
+    file,
+    Object.entries(settings)
+      .map((pair) => pair.join('='))
+      .join('\n'),
+  );
+  await runTool('kafka.tools.StorageTool', ['format', '-t', 'weir-tests-0000000000A', '-c', file]);
+
+  let child;
+  return {
+    ports,
+    kill: () => killJava(child),
+    async start() {
+      child = await startJava('kafka.Kafka', [file]);
+      const output = Promise.all([text(child.stdout), text(child.stderr)]);
+      while (!(await listens(ports.OPEN))) {
+        if (child.exitCode !== null) throw new Error(`Kafka did not start:\n${await output}`);
+        await new Promise((resolve) => setTimeout(resolve, 100));
+      }
+    },
+  };
+}
+
+async function listens(port: number): Promise<boolean> {
+  const socket = connect(port, '127.0.0.1');
+  return once(socket, 'connect').then(
+    () => (socket.destroy(), true),
+    () => false,
+  );
+}

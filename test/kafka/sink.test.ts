@@ -1,0 +1,176 @@
+import { afterAll, expect, test } from 'vitest';
+import { checking, sinkOf, usePieces } from '../engine/connectors/pieces.ts';
+import {
+  deliverPatiently,
+  deliverSkipping,
+  range,
+  sinkContract,
+} from '../engine/connectors/sink-contract.ts';
+import { startProxy } from '../support/proxy.ts';
+import { useKafka } from './broker.ts';
+import { runTool } from './java.ts';
+
+const pieceOf = usePieces();
+let proxy;
+const kafka = useKafka({
+  listeners: { PROXIED: 'PLAINTEXT' },
+  async configure(ports) {
+    proxy = await startProxy(ports.PROXIED);
+    return { advertise: { PROXIED: proxy.port } };
+  },
+});
+afterAll(() => proxy.stop());
+
+/** How an EndTxn request starts: its key, its version, and the top of its number. */
+const END_TRANSACTION = '\0\x1a\0\x03\0\0';
+
+const open = (topic, more = {}, format = 'json') =>
+  sinkOf({ kafka: { brokers: kafka.brokers(), topic, ...more }, format });
+const openProxied = (topic) => open(topic, { brokers: [`127.0.0.1:${proxy.port}`] });
+const numbers = async (topic, config) =>
+  (await kafka.consume(topic, config)).map(({ value }) => JSON.parse(value).n);
+
+sinkContract('Kafka', async () => {
+  const topic = await kafka.create();
+  return {
+    spec: { kafka: { brokers: kafka.brokers(), topic } },
+    read: () => numbers(topic),
+    async interrupt() {
+      await kafka.nodes[0].kill();
+      return () => kafka.nodes[0].start();
+    },
+  };
+});
+
+test("keys go to the partitions that Kafka's Java producer picks", async () => {
+  const [ours, theirs] = [
+    await kafka.create({ partitions: 7 }),
+    await kafka.create({ partitions: 7 }),
+  ];
+  const piece = await pieceOf(
+    "SELECT repeat('é😀k', range % 9) || range AS k FROM range(500) UNION SELECT ''",
+  );
+  await (await open(ours, { keyBy: ['k'] })).deliver(piece);
+  const keys = await piece.connection.rows(`SELECT k AS key, '' AS value FROM ${piece.table}`);
+  await kafka.produce(theirs, keys);
+
+  const places = async (topic) =>
+    new Map((await kafka.consume(topic)).map(({ key, partition }) => [key, partition]));
+  const expected = await places(theirs);
+  expect(expected.size).toBe(501);
+  expect(await places(ours)).toEqual(expected);
+});
+
+test("Kafka's console consumer reads keys of several columns, and rows as CSV", async () => {
+  const topic = await kafka.create();
+  const sink = await open(topic, { keyBy: ['a', 'b'] }, 'csv');
+  await sink.deliver(await pieceOf("SELECT 9007199254740993 AS a, 'é,' AS b, 1.50 AS c"));
+  const flags =
+    '--partition 0 --offset earliest --max-messages 1 --isolation-level read_committed --property print.key=true';
+  const output = await runTool('org.apache.kafka.tools.consumer.ConsoleConsumer', [
+    ...flags.split(' '),
+    '--bootstrap-server',
+    kafka.brokers()[0],
+    '--topic',
+    topic,
+  ]);
+  expect(output).toBe('{"a":9007199254740993,"b":"é,"}\t9007199254740993,"é,",1.50\n');
+});
+
+test('a large piece keeps the order of each key, and rows with no key spread out', async () => {
+  const select = "SELECT range n, range % 10 k, repeat('x', 100) s FROM range(20000)";
+  const [keyed, unkeyed] = [
+    await kafka.create({ partitions: 3 }),
+    await kafka.create({ partitions: 3 }),
+  ];
+  await (await open(keyed, { keyBy: ['k'] })).deliver(await pieceOf(select));
+  await (await open(unkeyed)).deliver(await pieceOf(select));
+
+  const found = await numbers(keyed);
+  expect(found.toSorted((a, b) => (a % 10) - (b % 10))).toEqual(
+    range(0, 10).flatMap((k) => range(0, 2000).map((i) => 10 * i + k)),
+  );
+  expect(Math.min(...(await kafka.java('ends', { topic: unkeyed })))).toBeGreaterThan(3000);
+});
+
+test('a commit whose answer is lost is not repeated', async () => {
+  const topic = await kafka.create();
+  const sink = await openProxied(topic);
+  const piece = await pieceOf('SELECT 1 AS n');
+  const cut = proxy.cutAfter(END_TRANSACTION);
+  await expect(sink.deliver(piece)).rejects.toMatchObject({ kind: 'transient' });
+  await cut;
+  await deliverPatiently(sink, piece);
+  expect(await numbers(topic, { 'isolation.level': 'read_uncommitted' })).toEqual([1]);
+});
+
+test('a driver that freezes before its commit is fenced, and its rows are never read', async () => {
+  const topic = await kafka.create();
+  const held = proxy.hold(END_TRANSACTION);
+  const outcome = (await openProxied(topic))
+    .deliver(await pieceOf('SELECT 1 AS n'))
+    .catch((error) => error);
+  const release = await held;
+
+  const next = await open(topic);
+  expect(await next.marker('one')).toBe(0);
+  await next.deliver(await pieceOf('SELECT 1 AS n'));
+  release();
+  expect(await outcome).toMatchObject({
+    kind: 'transient',
+    message: expect.stringMatching(/FENCED/),
+  });
+  await next.deliver(await pieceOf('SELECT 2 AS n', 2));
+  expect(await numbers(topic)).toEqual([1, 2]);
+  expect(await numbers(topic, { 'isolation.level': 'read_uncommitted' })).toEqual([1, 1, 2]);
+});
+
+test('rows that the topic will never take are refused, and the rest arrive once', async () => {
+  const topic = await kafka.create({
+    config: { 'max.message.bytes': 5000, 'cleanup.policy': 'compact' },
+  });
+  const sink = await open(topic, { keyBy: ['k'] });
+  const select = `SELECT range n, nullif(range, 40) k, repeat('x', if(range = 7, 6000, 100)) s FROM range(200)`;
+  await expect(sink.deliver(await pieceOf(select))).rejects.toMatchObject({
+    reason: 'RowRejected',
+  });
+  expect(await numbers(topic)).toEqual([]);
+
+  expect(await deliverSkipping(sink, await pieceOf(select))).toEqual([
+    { rowid: 7, error: expect.stringContaining('max.message.bytes') },
+    { rowid: 40, error: expect.stringContaining('null key') },
+  ]);
+  expect(await numbers(topic)).toEqual(range(0, 200).filter((n) => n !== 7 && n !== 40));
+});
+
+test('a compacted topic with no keyBy is blamed, and no row', async () => {
+  const sink = await open(await kafka.create({ config: { 'cleanup.policy': 'compact' } }));
+  await expect(sink.deliver(await pieceOf('SELECT 1 AS n'))).rejects.toThrow(/needs kafka.keyBy/);
+});
+
+test('a missing topic is waited for', async () => {
+  const sink = await open('later');
+  const piece = await pieceOf('SELECT 1 AS n');
+  await expect(sink.deliver(piece)).rejects.toMatchObject({
+    kind: 'waiting',
+    reason: 'TopicMissing',
+  });
+  await kafka.create({ topic: 'later' });
+  await sink.deliver(piece);
+  expect(await numbers('later')).toEqual([1]);
+});
+
+test("the marker's group shows no lag", async () => {
+  const topic = await kafka.create();
+  const sink = await open(topic);
+  for (const n of [1, 2]) await sink.deliver(await pieceOf('SELECT range n FROM range(100)', n));
+  await expect.poll(() => kafka.java('ends', { topic })).toEqual([202]);
+  await expect
+    .poll(() => kafka.java('groupOffsets', { group: `weir.${topic}.out.one` }))
+    .toEqual({ [`${topic}-0`]: 202 });
+});
+
+test('an unknown keyBy column is refused before anything runs', () => {
+  const spec = { kafka: { brokers: ['127.0.0.1:9092'], topic: 't', keyBy: ['b'] } };
+  expect(checking(spec, { a: 'INTEGER' })).toThrow(/kafka.keyBy names b/);
+});
