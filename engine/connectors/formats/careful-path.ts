@@ -1,0 +1,162 @@
+// The careful path takes records one at a time, knows where each came from, and tells the bad ones
+// from their neighbours. It stages their values in a file, from which DuckDB converts them.
+import { rm, writeFile } from 'node:fs/promises';
+import { INSTANT } from '../../sql/columns.ts';
+import type { ReadCounts, ReadTarget } from '../source.ts';
+import { convert, exactly, fieldIn } from './conversion.ts';
+import { BadRecord, type Decoding, excerpt, type Metadata, type Target } from './decoding.ts';
+import { jsonLinesArguments, selectRecords } from './json-sql.ts';
+import type { Values } from './record-values.ts';
+import { asText, TEXT, typeOf } from './shapes.ts';
+
+export interface Origin {
+  readonly position: string;
+  readonly text: string;
+  readonly metadata?: Metadata;
+}
+
+interface Pending {
+  readonly origin: Origin;
+  readonly values: Values;
+  error?: string;
+}
+
+const FULL_CHARACTERS = 4 * 2 ** 20;
+const RECORD_OVERHEAD_CHARACTERS = 100;
+
+export class CarefulPath implements ReadCounts {
+  rows = 0;
+  badRecords = 0;
+  readonly #decoding: Decoding;
+  readonly #into: ReadTarget;
+  #pending: Pending[] = [];
+  #characters = 0;
+
+  constructor(decoding: Decoding, into: ReadTarget) {
+    this.#decoding = decoding;
+    this.#into = into;
+  }
+
+  /** Whether it is time to `flush`. */
+  get full(): boolean {
+    return this.#characters >= FULL_CHARACTERS;
+  }
+
+  /** `read` may throw `BadRecord`, or find that there is no record after all. */
+  add(origin: Origin, read: () => Values | undefined): void {
+    try {
+      const values = read();
+      if (values) this.#hold({ origin, values: this.#withMetadata(values, origin) });
+    } catch (error) {
+      if (!(error instanceof BadRecord)) throw error;
+      this.reject(origin, error.message);
+    }
+  }
+
+  reject(origin: Origin, error: string): void {
+    this.#hold({ origin, values: [], error });
+  }
+
+  async flush(): Promise<void> {
+    const pending = this.#pending;
+    this.#pending = [];
+    this.#characters = 0;
+    await this.#insertRows(pending.filter((record) => record.error === undefined));
+    await this.#insertBadRecords(pending.filter((record) => record.error !== undefined));
+  }
+
+  #hold(record: Pending): void {
+    this.#pending.push(record);
+    this.#characters += record.origin.text.length + RECORD_OVERHEAD_CHARACTERS;
+  }
+
+  #withMetadata(values: Values, { metadata }: Origin): Values {
+    const { targets, fields } = this.#decoding;
+    if (targets.length === fields.length) return values;
+    let next = 0;
+    return targets.map((target) =>
+      target.metadata ? JSON.stringify(metadata?.[target.metadata] ?? null) : values[next++],
+    );
+  }
+
+  /** Gives an error to each record that it leaves out. */
+  async #insertRows(records: readonly Pending[]): Promise<void> {
+    const { targets } = this.#decoding;
+    const { connection, rows } = this.#into;
+    const staged = targets.map(({ shape }, index) => ({ name: `c${index}`, shape: asText(shape) }));
+    const conversions = targets.map(({ shape, required, timestampFormat }, index) => {
+      const input = fieldIn('record', `c${index}`);
+      const { value, misfit } = convert(input, asText(shape), shape, exactly(timestampFormat));
+      return { value, misfit: required ? `(${value} IS NULL)` : misfit };
+    });
+    const whens = conversions.map(({ misfit }, index) => `WHEN ${misfit} THEN ${index}`);
+    const firstMisfit = `CASE ${whens.join(' ')} END`;
+
+    await this.#withFile(records.map(stagedLine), async (path, longestBytes) => {
+      const input = selectRecords(path, longestBytes, [{ name: 'n', shape: TEXT }, ...staged]);
+      const inserted = await connection.run(
+        `INSERT INTO ${rows} SELECT ${conversions.map(({ value }) => value).join(', ')}
+         FROM (${input}) WHERE ${firstMisfit} IS NULL`,
+      );
+      this.rows += inserted;
+      if (inserted === records.length) return;
+      const misfits = await connection.rows(
+        `SELECT record.n AS n, ${firstMisfit} AS misfit FROM (${input}) WHERE misfit IS NOT NULL`,
+      );
+      for (const { n, misfit } of misfits) {
+        const record = records[Number(n)];
+        const target = targets[Number(misfit)];
+        if (record && target) record.error = describeMisfit(target, record.values[Number(misfit)]);
+      }
+    });
+  }
+
+  async #insertBadRecords(records: readonly Pending[]): Promise<void> {
+    const lines = records.map(({ origin, error = '' }) =>
+      // An excerpt may end in half a surrogate pair, which a trip through UTF-8 replaces.
+      JSON.stringify({ at: origin.position, text: origin.text, why: `${Buffer.from(error)}` }),
+    );
+    await this.#withFile(lines, async (path, longestBytes) => {
+      this.badRecords += await this.#into.connection.run(
+        `INSERT INTO ${this.#into.badRecords} FROM read_json(${jsonLinesArguments(path, longestBytes)},
+           records = true, columns = {'at': 'VARCHAR', 'text': 'VARCHAR', 'why': 'VARCHAR'})`,
+      );
+    });
+  }
+
+  async #withFile(
+    lines: readonly string[],
+    use: (path: string, longestBytes: number) => Promise<void>,
+  ): Promise<void> {
+    if (lines.length === 0) return;
+    const longest = lines.reduce((most, line) => (line.length > most.length ? line : most));
+    const path = this.#into.connection.database.scratchPath('json');
+    try {
+      const content = Buffer.from(`${lines.join('\n')}\n`);
+      await writeFile(path, content);
+      await use(path, Math.min(content.length, longest.length * 3 + 1));
+    } finally {
+      await rm(path, { force: true });
+    }
+  }
+}
+
+function stagedLine({ values }: Pending, n: number): string {
+  let line = `{"n":${n}`;
+  for (const [index, value] of values.entries()) {
+    if (value !== undefined) line += `,"c${index}":${value}`;
+  }
+  // In valid JSON, a line end can only be white space.
+  return `${line.replaceAll('\n', ' ')}}`;
+}
+
+export function describeMisfit(target: Target, json: string | undefined): string {
+  const { name, shape, timestampFormat } = target;
+  if (json === undefined || json === 'null') return `${name}: the event time is missing`;
+  const type = typeOf(shape);
+  const misfit = `${name}: ${excerpt(json)} does not fit ${type.replaceAll(INSTANT, 'TIMESTAMP')}`;
+  if (type !== INSTANT && type !== 'DATE') return misfit;
+  return timestampFormat
+    ? `${misfit} with timestampFormat ${timestampFormat}`
+    : `${misfit}; if it is a time, set timestampFormat`;
+}

@@ -1,0 +1,164 @@
+// SQL that turns a value into its column's type only when nothing is lost. DuckDB's own casts
+// round 1.7 to 2, drop a decimal's last digits, and read 01/02/26 as a day of the year 1.
+import { INSTANT } from '../../sql/columns.ts';
+import { quoteName, quoteText } from '../../sql/quote.ts';
+import { indexOfName } from './names.ts';
+import { isFloat, isInteger, scaleOf, type Shape, typeOf } from './shapes.ts';
+
+/** Makes a scalar of type `to` from one of type `from`. Null when it does not fit. */
+export type ScalarConversion = (value: string, from: string, to: string) => string;
+
+export interface Conversion {
+  /** To be evaluated only where `misfit` is false. */
+  readonly value: string;
+  /** Never null. */
+  readonly misfit: string;
+}
+
+export function convert(
+  input: string,
+  from: Shape,
+  to: Shape,
+  scalar: ScalarConversion,
+): Conversion {
+  // Each level of nesting has a longer input, so that its lambda shadows no other.
+  const item = `item${input.length}`;
+  const each = (list: string, body: string): string =>
+    `list_transform(${list}, lambda ${item}: ${body})`;
+  const any = (list: string, body: string): string =>
+    `coalesce(list_contains(${each(list, body)}, true), false)`;
+
+  if (to.kind === 'scalar') {
+    const value =
+      from.kind === 'scalar'
+        ? scalar(input, from.type, to.type)
+        : scalar(`to_json(${input})`, 'JSON', to.type);
+    return { value, misfit: `(${input} IS NOT NULL AND ${value} IS NULL)` };
+  }
+  if (to.kind === 'list' && from.kind === 'list') {
+    const inner = convert(item, from.item, to.item, scalar);
+    const wrongLength = to.length ? `coalesce(len(${input}) <> ${to.length}, false)` : 'false';
+    return {
+      value: each(input, inner.value),
+      misfit: `(${wrongLength} OR ${any(input, inner.misfit)})`,
+    };
+  }
+  if (to.kind === 'map' && from.kind === 'map') {
+    const entries = `map_entries(${input})`;
+    const key = convert(`${item}.key`, from.key, to.key, scalar);
+    const value = convert(`${item}.value`, from.value, to.value, scalar);
+    const keysLost = `list_unique(${each(entries, key.value)}) <> cardinality(${input})`;
+    return {
+      value: `map_from_entries(${each(entries, `{key: ${key.value}, value: ${value.value}}`)})`,
+      misfit: `(coalesce(${keysLost}, false) OR ${any(entries, value.misfit)})`,
+    };
+  }
+  if (to.kind === 'struct' && from.kind === 'struct') {
+    const names = from.fields.map((field) => field.name);
+    const fields = to.fields.map(({ name, shape }) => {
+      const found = from.fields[indexOfName(names, name)];
+      const inner = found
+        ? convert(fieldIn(input, found.name), found.shape, shape, scalar)
+        : { value: nullOf(shape), misfit: 'false' };
+      return { value: `${quoteName(name)} := ${inner.value}`, misfit: inner.misfit };
+    });
+    const packed = `struct_pack(${fields.map((field) => field.value).join(', ')})`;
+    return {
+      value: `CASE WHEN ${input} IS NOT NULL THEN ${packed} END`,
+      misfit: `(${fields.map((field) => field.misfit).join(' OR ')})`,
+    };
+  }
+  return { value: nullOf(to), misfit: `(${input} IS NOT NULL)` };
+}
+
+export function fieldIn(struct: string, name: string): string {
+  return `struct_extract(${struct}, ${quoteText(name)})`;
+}
+
+export function nullOf(shape: Shape): string {
+  return `NULL::${typeOf(shape)}`;
+}
+
+export function exactly(timestampFormat: string | undefined): ScalarConversion {
+  return (value, from, to) => {
+    if (from === to) return value;
+    if (to === INSTANT && /^(TIMESTAMP|DATE)/.test(from)) return `try_cast(${value} AS ${to})`;
+    if (to === 'DATE' && from.startsWith('TIMESTAMP')) {
+      return `CASE WHEN ${value}::DATE = ${value} THEN ${value}::DATE END`;
+    }
+    if (to === 'JSON' && from !== 'VARCHAR') return `to_json(${value})`;
+    if (from === 'BLOB' && to === 'VARCHAR') return `try(decode(${value}))`;
+    const text = from === 'VARCHAR' ? value : `${value}::VARCHAR`;
+    return fromText(text, to, timestampFormat);
+  };
+}
+
+/** Takes the usual spellings only. `respell` turns the others into these. */
+function fromText(text: string, type: string, timestampFormat: string | undefined): string {
+  const cast = `try_cast(${text} AS ${type})`;
+  const castWhen = (condition: string): string => `CASE WHEN ${condition} THEN ${cast} END`;
+  const matches = (pattern: string): string => `regexp_full_match(${text}, '${pattern}')`;
+  const scale = scaleOf(type);
+
+  if (type === 'VARCHAR') return text;
+  if (isInteger(type)) {
+    return `coalesce(${plainInteger(text, type)}, ${castWhen(matches('[+-]?[0-9]+(\\.0*)?'))})`;
+  }
+  if (scale !== undefined) return castWhen(matches(`[+-]?[0-9]+(\\.[0-9]{0,${scale}}0*)?`));
+  if (isFloat(type)) {
+    const named = matches('(?i)[+-]?(nan|inf|infinity)');
+    return castWhen(`(isfinite(${cast}) AND NOT contains(${text}, '_')) OR ${named}`);
+  }
+  if (type === INSTANT) {
+    if (timestampFormat) return formattedTime(text, timestampFormat);
+    return castWhen(matches(`${ISO_DATE}([T ]${ISO_TIME})?`));
+  }
+  if (type === 'DATE') {
+    const iso = castWhen(matches(ISO_DATE));
+    if (!isPattern(timestampFormat)) return iso;
+    return `coalesce(${formattedTime(text, timestampFormat)}::DATE, ${iso})`;
+  }
+  if (type === 'BLOB') return `coalesce(${cast}, encode(${text}))`;
+  return cast;
+}
+
+const ISO_DATE = '[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}';
+const ISO_TIME =
+  '[0-9]{2}:[0-9]{2}(:[0-9]{2}(\\.[0-9]+)?)?(Z|[+-][01][0-9](:?[0-5][0-9]){0,2}| [A-Za-z]+/[A-Za-z_/-]+)?';
+
+/** An integer spelled just as DuckDB would print it. */
+export function plainInteger(text: string, type: string): string {
+  const cast = `try_cast(${text} AS ${type})`;
+  return `CASE WHEN ${cast}::VARCHAR = ${text} THEN ${cast} END`;
+}
+
+const EPOCH_MICROSECONDS = new Map([
+  ['epochSeconds', 1_000_000],
+  ['epochMillis', 1000],
+]);
+
+export function isPattern(timestampFormat: string | undefined): timestampFormat is string {
+  return timestampFormat !== undefined && !EPOCH_MICROSECONDS.has(timestampFormat);
+}
+
+/** The year 10000. A count past it is in a smaller unit than the one declared. */
+const END_OF_TIME_MICROSECONDS = 253_402_300_800_000_000;
+
+function formattedTime(text: string, format: string): string {
+  const unit = EPOCH_MICROSECONDS.get(format);
+  if (unit === undefined) {
+    // strptime takes these words under any pattern, and gives 1900 for them.
+    const special = `regexp_matches(${text}, '(?i)infinity|epoch')`;
+    const parsed = `try_cast(try_strptime(${text}, ${quoteText(format)}) AS ${INSTANT})`;
+    return `CASE WHEN NOT ${special} THEN ${parsed} END`;
+  }
+  const limit = END_OF_TIME_MICROSECONDS / unit;
+  const whole = `try_cast(${text} AS BIGINT)`;
+  const fractional = `try_cast(${text} AS DECIMAL(24, 6))`;
+  return `CASE
+    WHEN ${whole} NOT BETWEEN -${limit} AND ${limit - 1} THEN NULL
+    WHEN ${whole}::VARCHAR = ${text} THEN make_timestamptz(${whole} * ${unit})
+    WHEN regexp_full_match(${text}, '[+-]?[0-9]{1,15}(\\.[0-9]*)?')
+      THEN make_timestamptz((${fractional} * ${unit})::BIGINT)
+  END`;
+}

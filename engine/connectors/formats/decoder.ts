@@ -1,0 +1,86 @@
+import type { ReadTarget } from '../source.ts';
+import { CarefulPath, type Origin } from './careful-path.ts';
+import { csvTexts } from './csv-layout.ts';
+import { BadRecord, type Decoding, MAX_RECORD_BYTES, type Metadata } from './decoding.ts';
+import { decodeText } from './encodings.ts';
+import { type CsvFile, insertCsv, insertLines } from './fast-csv.ts';
+import { FastJson } from './fast-json.ts';
+import type { Layout } from './layout.ts';
+import { ValueReader, type Values } from './record-values.ts';
+import { LF, withoutLineEnd } from './splitters.ts';
+
+const OVERSIZED_EXCERPT_BYTES = 1024;
+
+/** Decodes one source's records of text, by either path. */
+export class Decoder {
+  readonly decoding: Decoding;
+  readonly values: ValueReader;
+  readonly #json: FastJson;
+
+  constructor(decoding: Decoding) {
+    this.decoding = decoding;
+    this.values = new ValueReader(decoding.fields, decoding.spec.timestampFormat);
+    this.#json = new FastJson(decoding, this.values.otherNames);
+  }
+
+  /** Files with the same key may be joined for `insertFast`. Without one, they need the careful path. */
+  fastKey(layout: Layout): string | undefined {
+    if (layout.kind === 'jsonValues') return 'json';
+    if (layout.newline !== LF || layout.kind === 'csvWithoutHeader') return undefined;
+    if (layout.kind === 'csv')
+      return layout.dialect.spaced ? undefined : JSON.stringify(layout.dialect);
+    return layout.kind === 'text' ? 'text' : 'json';
+  }
+
+  /** The file is UTF-8, with any JSON as lines. Returns the count of rows, or undefined and adds none. */
+  insertFast(
+    file: CsvFile,
+    layout: Layout,
+    metadata: Metadata,
+    into: ReadTarget,
+  ): Promise<number | undefined> {
+    if (layout.kind === 'csv')
+      return insertCsv(file, layout.dialect, this.decoding, metadata, into);
+    if (layout.kind === 'text') return insertLines(file, this.decoding, metadata, into);
+    return this.#json.insert(file, metadata, into);
+  }
+
+  carefulPath(into: ReadTarget): CarefulPath {
+    return new CarefulPath(this.decoding, into);
+  }
+
+  addRecord(careful: CarefulPath, bytes: Buffer, layout: Layout, at: Omit<Origin, 'text'>): void {
+    const { position, metadata } = at;
+    if (bytes.length > MAX_RECORD_BYTES) {
+      const text = `${bytes.toString('utf8', 0, OVERSIZED_EXCERPT_BYTES)}...`;
+      careful.reject(
+        { position, text },
+        `larger than the limit of ${MAX_RECORD_BYTES / 2 ** 20} MiB`,
+      );
+      return;
+    }
+    try {
+      const text = withoutLineEnd(decodeText(bytes, layout.encoding));
+      careful.add({ position, metadata, text }, () => this.#valuesOf(text, layout));
+    } catch (error) {
+      if (!(error instanceof BadRecord)) throw error;
+      careful.reject({ position, text: withoutLineEnd(bytes.toString()) }, error.message);
+    }
+  }
+
+  #valuesOf(text: string, layout: Layout): Values | undefined {
+    if (layout.kind === 'text') return this.values.fromTexts([text]);
+    if (layout.kind === 'csv') {
+      const texts = csvTexts(text, layout.dialect);
+      return texts && this.values.fromTexts(texts, layout.dialect.decimalSeparator);
+    }
+    // Files that were joined keep their byte order marks, which trimming removes.
+    const trimmed = text.trim();
+    if (trimmed === '') return undefined;
+    if (layout.kind !== 'csvWithoutHeader') return this.values.fromJson(trimmed);
+    const names = this.decoding.fields.map((field) => field.name).join(', ');
+    throw new BadRecord(
+      `no header names any of the columns (${names}); mend the schema, or set csv.delimiter or csv.header: false`,
+    );
+  }
+}

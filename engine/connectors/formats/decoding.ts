@@ -1,0 +1,55 @@
+import type { SourceSpec } from '../../../crds/source.ts';
+import { type Column, foldName, sameName } from '../../sql/columns.ts';
+import { type Field, shapeOf } from './shapes.ts';
+
+export const MAX_RECORD_BYTES = 16 * 2 ** 20;
+export const MAX_NESTING = 1000;
+
+export const METADATA_NAMES = ['_key', '_timestamp', '_partition', '_offset', '_file'] as const;
+export type MetadataName = (typeof METADATA_NAMES)[number];
+
+/** As text. `_timestamp` is ISO 8601, whatever the source's `timestampFormat`. */
+export type Metadata = Readonly<Partial<Record<MetadataName, string>>>;
+
+export type DecodingSpec = Pick<
+  SourceSpec,
+  'format' | 'csv' | 'encoding' | 'timestampFormat' | 'watermark'
+>;
+
+export interface Target extends Field {
+  readonly metadata: MetadataName | undefined;
+  /** The event time: a record without one is bad. */
+  readonly required: boolean;
+  readonly timestampFormat: string | undefined;
+}
+
+/** What records are turned into. */
+export interface Decoding {
+  readonly spec: DecodingSpec;
+  /** Every column, in the table's order. */
+  readonly targets: readonly Target[];
+  /** Those that come from the record itself. */
+  readonly fields: readonly Target[];
+}
+
+export function decodingOf(spec: DecodingSpec, columns: readonly Column[]): Decoding {
+  const targets = columns.map(({ name, type }): Target => {
+    const metadata = METADATA_NAMES.find((each) => each === foldName(name));
+    return {
+      name,
+      shape: shapeOf(type),
+      metadata,
+      required: spec.watermark !== undefined && sameName(spec.watermark.column, name),
+      timestampFormat: metadata ? undefined : spec.timestampFormat,
+    };
+  });
+  return { spec, targets, fields: targets.filter((target) => !target.metadata) };
+}
+
+/** Why one record is bad. It ends the decoding of that record only. */
+export class BadRecord extends Error {}
+
+/** A value, short enough for a message. */
+export function excerpt(text: string): string {
+  return text.length > 80 ? `${text.slice(0, 80)}...` : text;
+}

@@ -1,0 +1,164 @@
+// JSON Lines on the fast path, by one of two statements. `read_json` is the quicker, but it respells
+// fractions and cannot tell a missing field from one in another letter case, so it gives up on
+// both. `from_json` sees each record's text, and can make sure.
+import { quoteText } from '../../sql/quote.ts';
+import type { ReadTarget } from '../source.ts';
+import { exactly, fieldIn, plainInteger, type ScalarConversion } from './conversion.ts';
+import { type Decoding, MAX_NESTING, type Metadata } from './decoding.ts';
+import {
+  FAST_RECORD_BYTES,
+  GIVE_UP,
+  metadataInput,
+  tryInsert,
+  valueOrGiveUp,
+} from './fast-path.ts';
+import { type BulkFile, jsonLinesArguments, selectRecords } from './json-sql.ts';
+import { asText, type Field, isInteger, partsOf, scaleOf, type Shape, typeOf } from './shapes.ts';
+
+/** After data that needed the second statement, how many files skip the first. */
+const FILES_BEFORE_RETRY = 16;
+
+export class FastJson {
+  readonly #decoding: Decoding;
+  readonly #otherNames: ReadonlyMap<string, string>;
+  readonly #needsEveryDigit: boolean;
+  #filesBeforeRetry = 0;
+
+  /** `otherNames` is what the careful path has learnt of how the data spells names. */
+  constructor(decoding: Decoding, otherNames: ReadonlyMap<string, string>) {
+    this.#decoding = decoding;
+    this.#otherNames = otherNames;
+    this.#needsEveryDigit = partsOf({ kind: 'struct', fields: decoding.fields }).some(
+      (part) =>
+        part.kind === 'scalar' && (part.type === 'JSON' || scaleOf(part.type) !== undefined),
+    );
+  }
+
+  async insert(file: BulkFile, metadata: Metadata, into: ReadTarget): Promise<number | undefined> {
+    if (this.#decoding.fields.length === 0) return undefined;
+    const plain =
+      !this.#needsEveryDigit && this.#otherNames.size === 0 && this.#filesBeforeRetry-- <= 0;
+    const plainRows = plain ? await tryInsert(into, this.#selectPlain(file, metadata)) : undefined;
+    if (plainRows !== undefined) return plainRows;
+
+    const rows = await tryInsert(into, this.#selectChecked(file, metadata));
+    if (plain && rows !== undefined) this.#filesBeforeRetry = FILES_BEFORE_RETRY;
+    return rows;
+  }
+
+  #selectPlain({ path, bytes }: BulkFile, metadata: Metadata): string {
+    const { targets, fields, spec } = this.#decoding;
+    const scalar = unlessRespelled(exactly(spec.timestampFormat));
+    const values = targets.map((target) => {
+      if (target.metadata) return valueOrGiveUp(target, metadataInput(target, metadata));
+      const input = { sql: `c${fields.indexOf(target)}`, shape: asText(target.shape) };
+      const value = valueOrGiveUp({ ...target, required: true }, input, scalar);
+      if (target.shape.kind === 'scalar') return value;
+      return `CASE WHEN ${hasNull(input.sql, input.shape)} THEN ${GIVE_UP} ELSE ${value} END`;
+    });
+    const columns = fields.map(
+      ({ name, shape }) => `${quoteText(name)}: ${quoteText(typeOf(asText(shape)))}`,
+    );
+    return `SELECT ${values.join(', ')}
+      FROM read_json(${jsonLinesArguments(path, Math.min(bytes, FAST_RECORD_BYTES))},
+        records = true, columns = {${columns.join(', ')}}
+      ) AS input(${fields.map((_, index) => `c${index}`).join(', ')})`;
+  }
+
+  #selectChecked({ path, bytes }: BulkFile, metadata: Metadata): string {
+    const spell = (name: string): string => this.#otherNames.get(name) ?? name;
+    const { targets, fields } = this.#decoding;
+    const read = fields.map(({ name, shape }) => ({
+      name: spell(name),
+      shape: asText(shape, spell),
+    }));
+    const record: Shape = { kind: 'struct', fields: read };
+    const values = targets.map((target) => {
+      const field = read[fields.indexOf(target)];
+      const input = field && { sql: fieldIn('record', field.name), shape: field.shape };
+      return valueOrGiveUp(target, input ?? metadataInput(target, metadata));
+    });
+    const suspect = this.#otherNames.size > 0 ? 'true' : hasNull('record', record);
+    const brackets = `strlen(json) - strlen(replace(replace(json, '[', ''), '{', ''))`;
+    return `SELECT ${values.join(', ')}
+      FROM (${selectRecords(path, Math.min(bytes, FAST_RECORD_BYTES), read)})
+      WHERE CASE
+        WHEN NOT starts_with(json, '{') OR ${hasNullCollection('record', record)} THEN ${GIVE_UP}
+        WHEN strlen(json) > ${MAX_NESTING} AND ${brackets} > ${MAX_NESTING} THEN ${GIVE_UP}
+        WHEN NOT ${suspect} THEN true
+        WHEN regexp_matches(json, ${quoteText(hiddenValuePattern(record))}) THEN ${GIVE_UP}
+        ELSE true
+      END`;
+  }
+}
+
+/** Refuses text that may have been a fraction, or have held one, before `read_json` printed it. */
+function unlessRespelled(scalar: ScalarConversion): ScalarConversion {
+  return (text, from, to) => {
+    if (isInteger(to)) return plainInteger(text, to);
+    if (to !== 'VARCHAR') return scalar(text, from, to);
+    return `CASE
+      WHEN starts_with(${text}, '{') OR starts_with(${text}, '[') THEN NULL
+      WHEN ${text} >= ':' OR NOT (contains(${text}, '.') OR contains(${text}, 'e')) THEN ${text}
+      WHEN try_cast(${text} AS DOUBLE) IS NULL THEN ${text}
+    END`;
+  };
+}
+
+function hasNull(input: string, shape: Shape): string {
+  return `(${[`${input} IS NULL`, ...within(input, shape, hasNull)].join(' OR ')})`;
+}
+
+/** Whether a list or map has a null for a list, struct or map. `from_json` makes one of any misfit. */
+function hasNullCollection(input: string, shape: Shape): string {
+  const inner = within(input, shape, (part, partShape) => {
+    if (partShape.kind === 'scalar') return 'false';
+    const deeper = hasNullCollection(part, partShape);
+    return shape.kind === 'struct' ? deeper : `(${part} IS NULL OR ${deeper})`;
+  });
+  return `(${inner.filter((test) => test !== 'false').join(' OR ') || 'false'})`;
+}
+
+/** The test, applied to what the value directly holds. */
+function within(
+  input: string,
+  shape: Shape,
+  test: (part: string, shape: Shape) => string,
+): string[] {
+  if (shape.kind === 'scalar') return [];
+  if (shape.kind === 'struct') {
+    return shape.fields.map((field) => test(fieldIn(input, field.name), field.shape));
+  }
+  const item = `part${input.length}`;
+  const list = shape.kind === 'list' ? input : `map_values(${input})`;
+  const body = test(item, shape.kind === 'list' ? shape.item : shape.value);
+  if (body === 'false') return [];
+  return [`coalesce(list_contains(list_transform(${list}, lambda ${item}: ${body}), true), false)`];
+}
+
+/** Finds what `from_json` reads as null though it is not: another spelling, or another kind of value. */
+function hiddenValuePattern(record: Shape): string {
+  const fields = partsOf(record).flatMap((part) => (part.kind === 'struct' ? part.fields : []));
+  const paddedOrEscaped = String.raw`(?:"\s[^"]*|\s|\\[^"]*)"\s*:`;
+  return [paddedOrEscaped, ...new Set(fields.flatMap(fieldPatterns))].join('|');
+}
+
+function fieldPatterns({ name, shape }: Field): string[] {
+  const characters = Array.from(name, (character) => {
+    const forms = /[ _]/.test(character) ? ' _' : character.toLowerCase() + character.toUpperCase();
+    const others = Array.from(forms).filter((form) => form !== character);
+    return { own: literal(character), others: others.map(literal).join('') };
+  });
+  const own = characters.map((character) => character.own);
+  const any = characters.map((character) => `[${character.own}${character.others}]`);
+  const patterns = characters.flatMap(({ others }, at) =>
+    others ? [`"${own.slice(0, at).join('')}[${others}]${any.slice(at + 1).join('')}"\\s*:`] : [],
+  );
+  if (shape.kind === 'scalar') return patterns;
+  const opener = shape.kind === 'list' ? '\\[' : '{';
+  return [...patterns, `"${own.join('')}"\\s*:\\s*(?:[^${opener}n\\s]|n[^u])`];
+}
+
+function literal(character: string): string {
+  return /\w/.test(character) ? character : `\\x{${character.codePointAt(0)?.toString(16)}}`;
+}

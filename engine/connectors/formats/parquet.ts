@@ -1,0 +1,120 @@
+// Parquet has types of its own. Columns are found by name and converted without loss, as text is.
+import { messageOf } from '../../errors.ts';
+import { type Column, INSTANT } from '../../sql/columns.ts';
+import type { Connection } from '../../sql/database.ts';
+import { quoteText } from '../../sql/quote.ts';
+import type { ReadCounts, ReadTarget } from '../source.ts';
+import { describeMisfit } from './careful-path.ts';
+import { convert, exactly, nullOf } from './conversion.ts';
+import type { Decoding, Metadata, Target } from './decoding.ts';
+import { type Input, metadataInput, tryInsert, valueOrGiveUp } from './fast-path.ts';
+import { indexOfName } from './names.ts';
+import { shapeOf } from './shapes.ts';
+
+export interface ParquetRows {
+  readonly path: string;
+  /** What to call the file in a bad record's position. */
+  readonly name: string;
+  readonly start: number;
+  readonly end: number;
+  readonly metadata: Metadata;
+}
+
+export interface RowGroup {
+  readonly rows: number;
+  /** An estimate of their size once decoded. */
+  readonly bytes: number;
+}
+
+/** DuckDB takes any path for a glob. */
+function quotePath(path: string): string {
+  return quoteText(path.replace(/[*?[]/g, '[$&]'));
+}
+
+function readParquet(path: string): string {
+  return `read_parquet(${quotePath(path)}, hive_partitioning = false)`;
+}
+
+export async function parquetColumns(path: string, connection: Connection): Promise<Column[]> {
+  return connection.describe(`FROM ${readParquet(path)}`);
+}
+
+/** The type with each of its timestamps as an instant. Quoted names are passed over. */
+export function withInstants(type: string): string {
+  return type.replace(
+    /"[^"]*"|'[^']*'|\bTIMESTAMP(?:TZ)?(?:_[A-Z]+| WITH TIME ZONE)?(?=$|[,)[])/g,
+    (found) => (found.startsWith('TIMESTAMP') ? INSTANT : found),
+  );
+}
+
+export async function rowGroupsOf(path: string, connection: Connection): Promise<RowGroup[]> {
+  // A dictionary makes long values look small, so their sample in the statistics counts too.
+  const groups = await connection.rows(
+    `SELECT any_value(row_group_num_rows) AS rows,
+       sum(greatest(total_uncompressed_size, num_values * greatest(8, strlen(stats_max_value)))) AS bytes
+     FROM parquet_metadata(${quotePath(path)}) GROUP BY row_group_id ORDER BY row_group_id`,
+  );
+  return groups.map(({ rows, bytes }) => ({ rows: Number(rows), bytes: Number(bytes) }));
+}
+
+/** What is wrong with the file, if the error comes from its content and not from the machine. */
+export function parquetDamage(error: unknown): string | undefined {
+  const message = messageOf(error);
+  if (/^(Out of Memory|INTERRUPT|FATAL|Binder|Parser|Catalog|Permission)/i.test(message))
+    return undefined;
+  if (/No files found|Cannot open file|Could not (read|write)|space left/i.test(message))
+    return undefined;
+  return `cannot be read as Parquet: ${message.split('\n')[0]}`;
+}
+
+export async function insertParquet(
+  part: ParquetRows,
+  decoding: Decoding,
+  into: ReadTarget,
+): Promise<ReadCounts> {
+  const columns = await parquetColumns(part.path, into.connection);
+  const names = columns.map((column) => column.name);
+  const inputOf = (target: Target): Input | undefined => {
+    if (target.metadata === '_offset') return { sql: '(n + 1)', shape: shapeOf('BIGINT') };
+    if (target.metadata) return metadataInput(target, part.metadata);
+    const index = indexOfName(names, target.name);
+    const column = columns[index];
+    return column && { sql: `c${index}`, shape: shapeOf(column.type) };
+  };
+  const aliases = names.map((_, index) => `c${index}`).join(', ');
+  const input = `(SELECT ${aliases}, file_row_number AS n FROM ${readParquet(part.path)} AS file(${aliases})
+    WHERE file_row_number >= ${part.start} AND file_row_number < ${part.end})`;
+
+  const values = decoding.targets.map((target) => valueOrGiveUp(target, inputOf(target)));
+  const allRows = await tryInsert(into, `SELECT ${values.join(', ')} FROM ${input}`);
+  if (allRows !== undefined) return { rows: allRows, badRecords: 0 };
+
+  const judged = decoding.targets.map((target) => judge(target, inputOf(target)));
+  const error = `CASE ${judged.map(({ when }) => when).join(' ')} END`;
+  const record = names.map((name, index) => `${quoteText(name)}, c${index}`).join(', ');
+  const rows = await into.connection.run(
+    `INSERT INTO ${into.rows} SELECT ${judged.map(({ value }) => value).join(', ')}
+     FROM ${input} WHERE ${error} IS NULL`,
+  );
+  const badRecords = await into.connection.run(
+    `INSERT INTO ${into.badRecords}
+     SELECT ${quoteText(`${part.name}, row `)} || (n + 1), json_object(${record}), ${error} AS why
+     FROM ${input} WHERE why IS NOT NULL`,
+  );
+  return { rows, badRecords };
+}
+
+/** The column's value, and the WHEN clauses that say what is wrong with it. */
+function judge(target: Target, input: Input | undefined): { value: string; when: string } {
+  const { value, misfit } = input
+    ? convert(input.sql, input.shape, target.shape, exactly(target.timestampFormat))
+    : { value: nullOf(target.shape), misfit: 'false' };
+  const [before = '', after = ''] = describeMisfit(target, '\0').split('\0');
+  const shown = `left(to_json(${input?.sql ?? 'NULL'}), 80)`;
+  const missing = `WHEN ${value} IS NULL THEN ${quoteText(describeMisfit(target, undefined))}`;
+  return {
+    value,
+    when: `WHEN ${misfit} THEN concat(${quoteText(before)}, ${shown}, ${quoteText(after)})
+      ${target.required ? missing : ''}`,
+  };
+}

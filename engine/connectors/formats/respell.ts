@@ -1,0 +1,81 @@
+// Rewrites the ways in which people and spreadsheets spell numbers and times as the ones that
+// `exactly` takes. Text that it does not know passes unchanged, to be judged there.
+import { INSTANT } from '../../sql/columns.ts';
+import { isPattern } from './conversion.ts';
+import { BadRecord, excerpt } from './decoding.ts';
+import { respellTime } from './respell-time.ts';
+import { isFloat, isNumber } from './shapes.ts';
+
+/** What starts a fraction in CSV. When that is not known: whether 1.234 may be taken as it is. */
+export type DecimalSeparator = '.' | ',' | 'probably .' | 'unknown';
+
+export interface Spelling {
+  readonly timestampFormat: string | undefined;
+  /** Undefined where numbers have no local spellings. */
+  readonly decimalSeparator?: DecimalSeparator;
+}
+
+export function respell(text: string, type: string, spelling: Spelling): string {
+  if (type === 'VARCHAR' || type === 'BLOB') return text;
+  const trimmed = text.trim();
+  if (trimmed.length > MAX_SPELLING_LENGTH) return trimmed;
+  const { timestampFormat, decimalSeparator } = spelling;
+
+  if (isNumber(type)) {
+    const number = decimalSeparator ? withoutLocale(trimmed, decimalSeparator) : trimmed;
+    return isFloat(type) ? number : withoutExponent(number);
+  }
+  if (type !== INSTANT && type !== 'DATE') return trimmed;
+  if (isPattern(timestampFormat)) return trimmed;
+  if (type === INSTANT) return timestampFormat ? withoutExponent(trimmed) : respellTime(trimmed);
+  return respellTime(trimmed).replace(/[T ]00:00(:00(\.0+)?)?Z?$/, '');
+}
+
+const MAX_SPELLING_LENGTH = 400;
+
+const WITH_POINT = /^[+-]?(\d*|[1-9]\d{0,2}([,' ’\u00a0\u202f]\d{3})+)(\.\d*)?(e[+-]?\d+)?$/i;
+const WITH_COMMA = /^[+-]?(\d*|[1-9]\d{0,2}([.' ’\u00a0\u202f]\d{3})+)(,\d*)?(e[+-]?\d+)?$/i;
+
+/** The decimal separators under which the text is a number. */
+export function separatorsThatFit(text: string): ('.' | ',')[] {
+  if (text.length > MAX_SPELLING_LENGTH || !/\d/.test(text)) return [];
+  const point = WITH_POINT.test(text);
+  if (WITH_COMMA.test(text)) return point ? ['.', ','] : [','];
+  return point ? ['.'] : [];
+}
+
+function withoutLocale(written: string, separator: DecimalSeparator): string {
+  if (/^-?\d+$/.test(written)) return written;
+  const text = written.replace(/^−/, '-');
+  const fitting = separatorsThatFit(text);
+  if (fitting.length === 0) return text;
+
+  const known = separator === '.' || separator === ',';
+  const doubtful = separator === 'unknown' ? /[.,]/ : /,/;
+  if (!known && fitting.length > 1 && doubtful.test(text)) {
+    throw new BadRecord(
+      `${text} may have a fraction or a thousands separator; set csv.decimalSeparator`,
+    );
+  }
+  if (known && !fitting.includes(separator)) {
+    throw new BadRecord(
+      `${excerpt(text)} is no number when "${separator}" starts a fraction; see csv.decimalSeparator`,
+    );
+  }
+  return (known ? separator : fitting[0]) === '.'
+    ? text.replace(/[^-+\d.e]/gi, '')
+    : text.replace(/[^-+\d,e]/gi, '').replace(',', '.');
+}
+
+/** 1.5e3 as 1500, and .5 as 0.5, by moving the point, so that no digit is lost. */
+function withoutExponent(text: string): string {
+  if (/^-?\d+(\.\d+)?$/.test(text)) return text;
+  const match = /^([+-]?)(?=\.?\d)(\d*)\.?(\d*)(?:e([+-]?\d{1,3}))?$/i.exec(text);
+  if (!match) return text;
+  const [, sign, whole = '', fraction = '', exponent = '0'] = match;
+  const point = whole.length + Number(exponent);
+  const digits = '0'.repeat(Math.max(0, -point)) + (whole + fraction).padEnd(point, '0');
+  const at = Math.max(0, point);
+  const rest = digits.slice(at);
+  return `${sign}${digits.slice(0, at) || '0'}${rest && `.${rest}`}`;
+}

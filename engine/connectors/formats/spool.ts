@@ -1,0 +1,39 @@
+import { appendFileSync, rmSync } from 'node:fs';
+import { appendFile } from 'node:fs/promises';
+import type { Database } from '../../sql/database.ts';
+import type { BulkFile } from './json-sql.ts';
+
+const BUFFER_BYTES = 2 ** 20;
+
+/** A scratch file that gathers input for DuckDB, which reads files faster than anything else. */
+export class Spool {
+  bytes = 0;
+  readonly #path: string;
+  #buffered: Buffer[] = [];
+  #writtenBytes = 0;
+
+  constructor(database: Database) {
+    this.#path = database.scratchPath('input');
+  }
+
+  async write(bytes: Buffer): Promise<void> {
+    this.#buffered.push(bytes);
+    this.bytes += bytes.length;
+    if (this.bytes - this.#writtenBytes >= BUFFER_BYTES) await appendFile(this.#path, this.#take());
+  }
+
+  finish(): BulkFile {
+    appendFileSync(this.#path, this.#take());
+    return { path: this.#path, bytes: this.bytes };
+  }
+
+  remove(): void {
+    rmSync(this.#path, { force: true });
+  }
+
+  #take(): Buffer {
+    const buffered = this.#buffered.splice(0);
+    this.#writtenBytes = this.bytes;
+    return buffered.length === 1 && buffered[0] ? buffered[0] : Buffer.concat(buffered);
+  }
+}

@@ -1,0 +1,111 @@
+// Row `value` is due, and stamped, `value / rowsPerSecond` seconds after the source's first start.
+import { z } from 'zod';
+import type { SourceSpec } from '../../../crds/source.ts';
+import { type Column, foldName, INSTANT } from '../../sql/columns.ts';
+import type { ConnectorContext } from '../context.ts';
+import type {
+  BatchLimits,
+  Position,
+  Range,
+  ReadCounts,
+  ReadTarget,
+  Source,
+  SourceBatch,
+} from '../source.ts';
+import { readStored } from '../stored.ts';
+
+export const RATE_COLUMNS: readonly Column[] = [
+  { name: 'timestamp', type: INSTANT },
+  { name: 'value', type: 'BIGINT' },
+];
+
+const PARTITION = 'rate';
+const ROW_BYTES = 16;
+const MIN_RANGE_ROWS = 1000;
+
+/** Row `value` is due at `timeMs`. A change of rate starts a new schedule from where the old one was. */
+const schedule = z.object({ timeMs: z.number(), value: z.number(), rowsPerSecond: z.number() });
+type Schedule = z.output<typeof schedule>;
+
+const offset = z.object({ rate: z.literal(1), next: z.number(), schedule });
+const extent = z.object({ start: z.number(), end: z.number(), schedule });
+
+type RateSettings = NonNullable<SourceSpec['rate']>;
+
+export class RateSource implements Source {
+  readonly #settings: RateSettings;
+  readonly #maxRows: number;
+  readonly #columns: readonly Column[];
+  readonly #context: ConnectorContext;
+  #firstPlanMs: number | undefined;
+  #sealedAtMs: number | undefined;
+  #sealedAtStart = false;
+
+  constructor(
+    settings: RateSettings,
+    maxRows: number | undefined,
+    columns: readonly Column[],
+    context: ConnectorContext,
+  ) {
+    this.#settings = settings;
+    this.#maxRows = maxRows ?? Infinity;
+    this.#columns = columns;
+    this.#context = context;
+  }
+
+  async plan(position: Position, limits: BatchLimits): Promise<SourceBatch> {
+    const nowMs = this.#sealedAtMs ?? this.#context.nowMs();
+    this.#firstPlanMs ??= nowMs;
+    const { next, schedule } = this.#resume(position, this.#firstPlanMs);
+    const { limit } = this.#settings;
+    const due =
+      schedule.value + Math.floor(((nowMs - schedule.timeMs) * schedule.rowsPerSecond) / 1000);
+    const reached = this.#sealedAtStart ? (limit ?? due) : Math.min(due, limit ?? Infinity);
+    const present = Math.max(0, reached - next);
+    const rows = Math.min(present, this.#maxRows, Math.ceil(limits.bytes / ROW_BYTES));
+
+    const count = Math.min(limits.readers, Math.ceil(rows / MIN_RANGE_ROWS));
+    const edge = (index: number): number => next + Math.floor((rows * index) / count);
+    return {
+      ranges: Array.from({ length: count }, (_, index) => ({
+        partition: PARTITION,
+        bytes: (edge(index + 1) - edge(index)) * ROW_BYTES,
+        extent: { start: edge(index), end: edge(index + 1), schedule },
+      })),
+      offset: { rate: 1, next: next + rows, schedule },
+      unread: present > rows ? [PARTITION] : [],
+      backlogRows: present - rows,
+    };
+  }
+
+  /** Before any plan this is `availableNow`, for which all `limit` rows are present. Later, a drain. */
+  async seal(): Promise<void> {
+    if (this.#sealedAtMs !== undefined) return;
+    this.#sealedAtMs = this.#context.nowMs();
+    this.#sealedAtStart = this.#firstPlanMs === undefined;
+  }
+
+  async read(range: Range, into: ReadTarget): Promise<ReadCounts> {
+    const { start, end, schedule } = extent.parse(range.extent);
+    const sinceMicroseconds = `(n - ${schedule.value})::HUGEINT * 1000000 // ${schedule.rowsPerSecond}`;
+    const time = `make_timestamptz(${Math.round(schedule.timeMs * 1000)} + (${sinceMicroseconds})::BIGINT)`;
+    const values = this.#columns.map(({ name }) => (foldName(name) === 'value' ? 'n' : time));
+    const rows = await into.connection.run(
+      `INSERT INTO ${into.rows} SELECT ${values.join(', ')} FROM range(${start}, ${end}) AS numbers(n)`,
+    );
+    return { rows, badRecords: 0 };
+  }
+
+  async close(): Promise<void> {}
+
+  #resume(position: Position, firstPlanMs: number): { next: number; schedule: Schedule } {
+    const { rowsPerSecond } = this.#settings;
+    if (position.offset === undefined) {
+      return { next: 0, schedule: { timeMs: firstPlanMs, value: 0, rowsPerSecond } };
+    }
+    const { next, schedule: old } = readStored(offset, position.offset, 'rate');
+    if (old.rowsPerSecond === rowsPerSecond) return { next, schedule: old };
+    const timeMs = Math.ceil(old.timeMs + ((next - old.value) * 1000) / old.rowsPerSecond);
+    return { next, schedule: { timeMs, value: next, rowsPerSecond } };
+  }
+}

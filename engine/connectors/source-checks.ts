@@ -1,0 +1,89 @@
+// Refuses settings of a source or table that cannot work, without touching its input.
+import type { SourceSpec, TableSpec } from '../../crds/source.ts';
+import { invalidSpec } from '../errors.ts';
+import { type Column, findNamed, INSTANT } from '../sql/columns.ts';
+import { isPattern } from './formats/conversion.ts';
+import { type Decoding, decodingOf, type MetadataName } from './formats/decoding.ts';
+import { encodingNamed } from './formats/encodings.ts';
+import { isInteger, typeOf } from './formats/shapes.ts';
+import { RATE_COLUMNS } from './rate/source.ts';
+import { startOf } from './start-from.ts';
+
+export function checkSource(spec: SourceSpec | TableSpec, columns: readonly Column[]): void {
+  const decoding = decodingOf(spec, columns);
+  if ('startFrom' in spec) startOf(spec.startFrom, 'UTC');
+  if (spec.encoding) encodingNamed(spec.encoding);
+  checkTimestampFormat(spec.timestampFormat);
+  checkFormat(decoding);
+  checkMetadata(decoding, spec.file !== undefined);
+  if (spec.file && /^[a-z][a-z\d+]*:\/\//i.test(spec.file.path)) {
+    throw invalidSpec('file.path: a URL cannot be read. Mount the storage, and give its path');
+  }
+  if ('rate' in spec && spec.rate) checkRate(columns);
+  if ('redis' in spec && spec.redis) checkRedis(spec, spec.redis);
+}
+
+const SPECIFIERS = /%(-[dmyHIMSj]|[aAwudbhBmyYGHIpMSnfgzZjUWVcxXT%])/g;
+
+function checkTimestampFormat(format: string | undefined): void {
+  if (!isPattern(format)) return;
+  const rest = format.replace(SPECIFIERS, '');
+  const unknown = /%.?/.exec(rest)?.[0];
+  if (unknown === undefined && /%-?[yYGcx]/.test(format)) return;
+  const cause = unknown ? `has ${unknown}, which strptime does not know` : 'has no year (%Y)';
+  throw invalidSpec(
+    `timestampFormat: "${format}" ${cause}. Use epochSeconds, epochMillis, or a pattern such as "%d/%m/%Y %H:%M:%S"`,
+  );
+}
+
+function checkFormat({ spec, fields }: Decoding): void {
+  const { format, csv, encoding } = spec;
+  if (csv && format !== 'csv') {
+    throw invalidSpec(`csv: has no effect on the format ${format}. Set format: csv, or remove it`);
+  }
+  if (/["\r\n\0]/.test(csv?.delimiter ?? '') || Buffer.byteLength(csv?.delimiter ?? '') > 4) {
+    throw invalidSpec('csv.delimiter: must be at most four bytes, without a quote or a line end');
+  }
+  if (encoding && format === 'parquet') {
+    throw invalidSpec('encoding: Parquet is always UTF-8. Remove it');
+  }
+  if (format === 'text' && fields.length > 1) {
+    throw invalidSpec(
+      `schema: the format text gives one column, not ${fields.length}. Use "value VARCHAR", and split it in a step`,
+    );
+  }
+}
+
+function checkMetadata({ targets }: Decoding, isFile: boolean): void {
+  const fits = (name: MetadataName, type: string): boolean => {
+    if (name === '_timestamp') return type === INSTANT;
+    return type === 'VARCHAR' || name === '_key' || (isFile && name !== '_file' && isInteger(type));
+  };
+  for (const { name, metadata, shape } of targets) {
+    if (metadata && !fits(metadata, typeOf(shape))) {
+      const type = metadata === '_timestamp' ? 'TIMESTAMP' : 'VARCHAR';
+      throw invalidSpec(`schema: ${name} is metadata of the record. Declare it as ${type}`);
+    }
+  }
+}
+
+function checkRate(columns: readonly Column[]): void {
+  if (columns.some(({ name, type }) => findNamed(RATE_COLUMNS, name)?.type !== type)) {
+    throw invalidSpec(
+      'schema: a rate source gives timestamp TIMESTAMP, value BIGINT. Remove the schema',
+    );
+  }
+}
+
+function checkRedis(spec: SourceSpec, { streams, field }: NonNullable<SourceSpec['redis']>): void {
+  const twice = streams.find((stream, index) => streams.indexOf(stream) !== index);
+  if (twice) throw invalidSpec(`redis.streams: ${twice} is listed twice. Remove one`);
+  if (spec.format === 'parquet') {
+    throw invalidSpec('format: a stream entry cannot be Parquet. Use json, csv or text');
+  }
+  if (field === undefined && spec.format !== 'json') {
+    throw invalidSpec(
+      `format: ${spec.format} needs redis.field, to say which field holds the record`,
+    );
+  }
+}

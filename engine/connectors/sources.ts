@@ -1,0 +1,54 @@
+// The way in to every source. Each system's code is loaded when a query uses it.
+import type { SourceSpec, TableSpec } from '../../crds/source.ts';
+import { invalidSpec } from '../errors.ts';
+import type { Column } from '../sql/columns.ts';
+import type { Connection } from '../sql/database.ts';
+import type { ConnectorContext } from './context.ts';
+import { decodingOf } from './formats/decoding.ts';
+import { RATE_COLUMNS, RateSource } from './rate/source.ts';
+import type { ReadCounts, ReadTarget, Source } from './source.ts';
+
+export { checkSource } from './source-checks.ts';
+
+/** Needs no outside system to be up. */
+export async function openSource(
+  spec: SourceSpec,
+  columns: readonly Column[],
+  context: ConnectorContext,
+): Promise<Source> {
+  const { file, rate } = spec;
+  if (rate) return new RateSource(rate, spec.maxRowsPerTrigger, columns, context);
+  if (file) {
+    const { FileSource } = await import('./file/source.ts');
+    return new FileSource({ ...spec, file }, decodingOf(spec, columns), context);
+  }
+  throw invalidSpec('names no system to read from');
+}
+
+/** The columns of a source or table that has no `schema`. */
+export async function inferColumns(
+  spec: SourceSpec | TableSpec,
+  connection: Connection,
+  context: ConnectorContext,
+): Promise<Column[]> {
+  if ('rate' in spec && spec.rate) return [...RATE_COLUMNS];
+  if (spec.format === 'text') return [{ name: 'value', type: 'VARCHAR' }];
+  if (spec.format === 'parquet' && spec.file) {
+    const { firstParquetColumns } = await import('./file/source-table.ts');
+    return firstParquetColumns(spec.file.path, connection, context.folder);
+  }
+  throw invalidSpec(
+    `the columns of ${spec.format} input cannot be known in advance. Add a schema, such as "id BIGINT, ts TIMESTAMP"`,
+  );
+}
+
+/** Appends all of a lookup table's rows and bad records to `into`. */
+export async function readTable(
+  spec: TableSpec,
+  columns: readonly Column[],
+  into: ReadTarget,
+  context: ConnectorContext,
+): Promise<ReadCounts> {
+  const { readFiles } = await import('./file/source-table.ts');
+  return readFiles(spec.file.path, decodingOf(spec, columns), into, context);
+}

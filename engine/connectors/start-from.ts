@@ -1,0 +1,42 @@
+import { invalidSpec } from '../errors.ts';
+import { BadRecord } from './formats/decoding.ts';
+import { respellTime } from './formats/respell-time.ts';
+
+/** Where a source begins at its first start: an end, or a time in milliseconds. */
+export type Start = 'earliest' | 'latest' | number;
+
+const TIMESTAMP = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d:\d\d(?:\.\d+)?))?(Z|[+-]\d\d:\d\d)?$/;
+
+/** A time without an offset is in `timeZone`. */
+export function startOf(startFrom: string, timeZone: string): Start {
+  const word = startFrom.trim().toLowerCase();
+  if (word === 'earliest' || word === 'latest') return word;
+
+  const [, date = '', time = '00:00:00', offset] = TIMESTAMP.exec(iso(startFrom.trim())) ?? [];
+  const timeMs = Date.parse(`${date}T${time}${offset ?? 'Z'}`);
+  // JavaScript takes the 30th of February for a day in March.
+  if (Number.isNaN(timeMs) || !new Date(date).toISOString().startsWith(date)) {
+    throw invalidSpec(
+      `startFrom: "${startFrom}" is not earliest, latest or a timestamp such as 2026-01-31T09:00:00Z`,
+    );
+  }
+  if (offset) return timeMs;
+  return timeMs - offsetMs(timeMs - offsetMs(timeMs, timeZone), timeZone);
+}
+
+function iso(text: string): string {
+  try {
+    return respellTime(text);
+  } catch (error) {
+    if (error instanceof BadRecord) return text;
+    throw error;
+  }
+}
+
+function offsetMs(timeMs: number, timeZone: string): number {
+  const name = new Intl.DateTimeFormat('en', { timeZone, timeZoneName: 'longOffset' }).format(
+    timeMs,
+  );
+  const [, sign = '+', hours = 0, minutes = 0] = /GMT([+-])(\d\d):(\d\d)/.exec(name) ?? [];
+  return (sign === '-' ? -1 : 1) * (Number(hours) * 60 + Number(minutes)) * 60_000;
+}
