@@ -1,0 +1,33 @@
+// Runs the cluster tests on a cluster of their own: kind where Docker runs, else local-cluster.
+// Arguments go to vitest.
+import { execFileSync, spawnSync } from 'node:child_process';
+
+const LOCAL_CLUSTER = 'test/cluster/local-cluster';
+const vitest = [
+  'node_modules/vitest/vitest.mjs',
+  ...['run', '--config', 'test/cluster/vitest.config.ts', ...process.argv.slice(2)],
+];
+
+const local = (...words) => execFileSync(LOCAL_CLUSTER, words, { stdio: 'inherit' });
+
+function onKind() {
+  const env = { ...process.env, WEIR_TEST_CLUSTER: 'kind' };
+  return spawnSync(process.execPath, vitest, { stdio: 'inherit', env });
+}
+
+// The tests run inside this cluster's network, from where nothing can be installed.
+function onLocalCluster() {
+  local('install');
+  local('up');
+  // Ctrl-C ends the tests, and must leave this process to take the cluster down.
+  for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => {});
+  try {
+    local('build', 'weir:test', '.', '--file', 'deploy/Dockerfile', '--layers', '--quiet');
+    return spawnSync(LOCAL_CLUSTER, ['exec', process.execPath, ...vitest], { stdio: 'inherit' });
+  } finally {
+    local('down');
+  }
+}
+
+const dockerRuns = spawnSync('docker', ['info'], { stdio: 'ignore' }).status === 0;
+process.exitCode = (dockerRuns ? onKind() : onLocalCluster()).status ?? 1;

@@ -1,0 +1,39 @@
+// The one Helm release, and its Redis.
+import { Redis } from 'ioredis';
+import { createNamespace, get, listen, run } from './kubectl.ts';
+
+export const SYSTEM = 'weir-system';
+
+export const helm = (words: string) => run('helm', [...words.split(' '), '--namespace', SYSTEM]);
+
+/** Installs the chart, or upgrades it to these values. */
+export async function install(values = {}, flags = ['--wait', '--timeout=4m']): Promise<void> {
+  await createNamespace(SYSTEM);
+  // Small requests, so that all the tests' pods fit on one node of two cores.
+  const executors = { resources: { requests: { cpu: '10m', memory: '64Mi' } } };
+  await run(
+    'helm',
+    ['upgrade', '--install', 'weir', 'helm/weir', '--namespace', SYSTEM, '--values=-', ...flags],
+    JSON.stringify({ image: { tag: 'test' }, executors, ...values }),
+  );
+}
+
+export async function redisPassword(): Promise<string> {
+  const { data } = await get(`secret weir-redis -n ${SYSTEM}`);
+  return Buffer.from(data.password, 'base64').toString();
+}
+
+export async function connectToRedis() {
+  const password = await redisPassword();
+  const forward = await listen(`port-forward -n ${SYSTEM} service/weir-redis :6379`);
+  const url = `redis://:${password}@127.0.0.1:${forward.port}`;
+  const client = new Redis(url);
+  return {
+    url,
+    client,
+    close() {
+      client.disconnect();
+      forward.close();
+    },
+  };
+}

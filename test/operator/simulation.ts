@@ -1,0 +1,133 @@
+// Plays out the operator's decisions on plain data, so that a test can walk a query through its life.
+import { decide } from '../../operator/decide/decide.ts';
+import { deploymentObject, podObject, queryObject } from '../../operator/kubernetes/objects.ts';
+import { parseQuery } from '../../operator/query.ts';
+import { executorDeployment } from '../../operator/resources/workload.ts';
+
+export const SPEC = {
+  sources: [{ name: 'ticks', rate: { rowsPerSecond: 1 } }],
+  sinks: [{ name: 'out', console: {} }],
+};
+export const REF = { store: 'default', name: 'shop/orders', id: 'c1' };
+export const OUTAGE = {
+  kind: 'unavailable',
+  problem: { kind: 'transient', reason: 'StoreUnavailable', message: 'it does not answer' },
+};
+
+const IDENTITY = { namespace: 'shop', uid: 'u1', resourceVersion: '1' };
+const READY = {
+  phase: 'Running',
+  conditions: [{ type: 'Ready', status: 'True' }],
+  containerStatuses: [{}],
+};
+
+export class Simulation {
+  nowMs = Date.parse('2026-01-01T00:00:00Z');
+  metadata = { ...IDENTITY, name: 'orders', generation: 1, annotations: {}, finalizers: [] };
+  checkpoint = { kind: 'unclaimed', store: REF.store, name: REF.name };
+  defaults = { image: 'weir:1', imagePullPolicy: 'IfNotPresent', imagePullSecrets: [] };
+  spec;
+  status = {};
+  deployment;
+  squatter;
+  pods = [];
+  events = [];
+  statusWrites = 0;
+
+  constructor(spec = {}) {
+    this.spec = { ...SPEC, ...spec };
+  }
+
+  static running(spec = {}) {
+    const simulation = new Simulation(spec);
+    simulation.settle();
+    simulation.rollOut().report().settle();
+    return simulation;
+  }
+
+  get world() {
+    const { metadata, spec, status, nowMs, checkpoint, squatter, defaults, deployment } = this;
+    return {
+      ...{ nowMs, checkpoint, squatter, defaults },
+      query: parseQuery(queryObject.parse({ metadata, spec, status })),
+      deployment: deploymentObject.optional().parse(deployment),
+      pods: this.pods.map((pod) => podObject.parse(pod)),
+    };
+  }
+
+  /** The phase, the kstatus condition that is true, and its reason. */
+  get summary() {
+    const holding = this.status.conditions.slice(0, 3).filter(({ status }) => status === 'True');
+    return [this.status.phase, ...holding.flatMap(({ type, reason }) => [type, reason])].join(' ');
+  }
+
+  get podSpec() {
+    return this.deployment.spec.template.spec;
+  }
+
+  /** Reconciles until nothing is left to do at once, and lists what was done. */
+  settle(): string[] {
+    const done = [];
+    for (let round = 0; round < 10; round++) {
+      const { actions, status, events = [] } = decide(this.world);
+      if (actions.length === 0 && !status) return done;
+      for (const action of actions) this.#act(action);
+      done.push(...actions.map(({ kind }) => kind));
+      this.events.push(...events);
+      if (status) this.status = JSON.parse(JSON.stringify(status));
+      if (status) this.statusWrites++;
+    }
+    throw new Error(`the operator does not come to rest: ${done}`);
+  }
+
+  edit(change: object) {
+    this.spec = JSON.parse(JSON.stringify({ ...this.spec, ...change }));
+    this.metadata.generation++;
+    return this;
+  }
+
+  delete() {
+    this.metadata.deletionTimestamp ??= new Date(this.nowMs).toISOString();
+    return this.edit({});
+  }
+
+  wait(ms: number) {
+    this.nowMs += ms;
+    return this;
+  }
+
+  /** As the driver does, about what it was last asked. */
+  report(more = {}) {
+    const { revision, executors } = this.checkpoint.desired;
+    this.checkpoint.report = { revision, executors, state: 'running', driver: 'pod-0', ...more };
+    return this;
+  }
+
+  addPod(status: object = READY) {
+    const metadata = { ...IDENTITY, ...this.deployment.spec.template.metadata };
+    this.pods.push({ metadata: { ...metadata, name: `pod-${this.pods.length}` }, status });
+    return this;
+  }
+
+  /** As Kubernetes does when all goes well. */
+  rollOut() {
+    this.pods = [];
+    while (this.pods.length < (this.deployment?.spec.replicas ?? 0)) this.addPod();
+    return this;
+  }
+
+  #act(action) {
+    const { kind, template, replicas, desired } = action;
+    if (kind === 'addFinalizer') this.metadata.finalizers = ['weir.dev/stop'];
+    if (kind === 'removeFinalizer') this.metadata.finalizers = [];
+    if (kind === 'claim') this.checkpoint = { kind: 'claimed', ref: REF, storeDigest: 's1' };
+    if (kind === 'desire') this.checkpoint.desired = desired;
+    if (kind === 'scale') this.deployment.spec.replicas = replicas;
+    if (kind === 'killPods') this.pods = [];
+    if (kind === 'deleteDeployment') this.deployment = this.squatter = undefined;
+    if (kind !== 'deploy') return;
+    if (!this.status.checkpoint) throw new Error('pods came before the checkpoint was in status');
+    this.deployment = executorDeployment(this.world.query, template, replicas);
+    Object.assign(this.deployment.metadata, IDENTITY);
+  }
+}
