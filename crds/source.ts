@@ -7,7 +7,9 @@ import {
   name,
   POLICY_DEFAULT,
   positiveInteger,
+  postgresAddress,
   redisAddress,
+  sqlText,
   text,
 } from './fields.ts';
 import { atMostOne, exactlyOne, withRules } from './rules.ts';
@@ -81,10 +83,20 @@ export const source = withRules(
 );
 export type SourceSpec = z.output<typeof source>;
 
-export const table = z.strictObject({
-  name: name.describe('The table name that steps use.'),
-  file: z.strictObject({ path }).describe('Reads the table from files.'),
-  ...decodingFields,
-  refresh: duration.optional().describe('How often the table is read again. Default: never.'),
-});
+const postgres = withRules(
+  z.strictObject({ ...postgresAddress, sql: sqlText.describe('The SELECT that gives the rows.') }),
+  exactlyOne('url', 'urlFrom'),
+);
+export type PostgresTableSpec = z.output<typeof postgres>;
+
+export const table = withRules(
+  z.strictObject({
+    name: name.describe('The table name that steps use.'),
+    file: z.strictObject({ path }).optional().describe('Reads the table from files.'),
+    postgres: postgres.optional().describe('Reads the table from a query in Postgres.'),
+    ...decodingFields,
+    refresh: duration.optional().describe('How often the table is read again. Default: never.'),
+  }),
+  exactlyOne('file', 'postgres'),
+);
 export type TableSpec = z.output<typeof table>;

@@ -6,6 +6,7 @@ import { isPattern } from './formats/conversion.ts';
 import { type Decoding, decodingOf, type MetadataName } from './formats/decoding.ts';
 import { encodingNamed } from './formats/encodings.ts';
 import { isInteger, typeOf } from './formats/shapes.ts';
+import { checkPostgresTable } from './postgres/names.ts';
 import { RATE_COLUMNS } from './rate/source.ts';
 import { startOf } from './start-from.ts';
 
@@ -19,6 +20,7 @@ export function checkSource(spec: SourceSpec | TableSpec, columns: readonly Colu
   if (spec.file && /^[a-z][a-z\d+]*:\/\//i.test(spec.file.path)) {
     throw invalidSpec('file.path: a URL cannot be read. Mount the storage, and give its path');
   }
+  if ('postgres' in spec && spec.postgres) checkPostgresTable(spec.postgres, spec);
   if ('rate' in spec && spec.rate) checkRate(columns);
   if ('redis' in spec && spec.redis) checkRedis(spec, spec.redis);
 }

@@ -32,6 +32,10 @@ export async function inferColumns(
   context: ConnectorContext,
 ): Promise<Column[]> {
   if ('rate' in spec && spec.rate) return [...RATE_COLUMNS];
+  if ('postgres' in spec && spec.postgres) {
+    const { queryColumns } = await import('./postgres/table.ts');
+    return queryColumns(spec.postgres, context);
+  }
   if (spec.format === 'text') return [{ name: 'value', type: 'VARCHAR' }];
   if (spec.format === 'parquet' && spec.file) {
     const { firstParquetColumns } = await import('./file/source-table.ts');
@@ -49,6 +53,11 @@ export async function readTable(
   into: ReadTarget,
   context: ConnectorContext,
 ): Promise<ReadCounts> {
+  if (spec.postgres) {
+    const { readQuery } = await import('./postgres/table.ts');
+    return readQuery(spec.postgres, decodingOf(spec, columns), into, context);
+  }
+  if (!spec.file) throw invalidSpec('names no system to read from');
   const { readFiles } = await import('./file/source-table.ts');
   return readFiles(spec.file.path, decodingOf(spec, columns), into, context);
 }

@@ -28,6 +28,7 @@ const ADVICE: Readonly<Record<string, string>> = {
     'Let the user write transactional ids that start with weir.',
   INVALID_TRANSACTION_TIMEOUT: "Raise the brokers' transaction.max.timeout.ms to five minutes",
   INVALID_RECORD: 'A compacted topic needs kafka.keyBy',
+  UNKNOWN_MEMBER_ID: 'Other consumers are in that group. Give kafka.groupId a name of its own',
 };
 
 /** The names of the protocol's errors within `error`, such as `NOT_COORDINATOR`. */

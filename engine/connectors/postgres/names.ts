@@ -1,5 +1,6 @@
-// What a Postgres sink's settings and columns are called there. Needs no client.
+// Checks of Postgres settings, and what tables and types are called there. Needs no client.
 import type { PostgresSinkSpec } from '../../../crds/sink.ts';
+import type { PostgresTableSpec } from '../../../crds/source.ts';
 import { invalidSpec } from '../../errors.ts';
 import { type Column, foldName } from '../../sql/columns.ts';
 import type { Format } from '../formats/encode.ts';
@@ -45,6 +46,11 @@ export function checkPostgresSink(
   if (columns.length > MAX_COLUMNS) {
     throw invalidSpec(`a Postgres table has at most ${MAX_COLUMNS} columns. Select fewer`);
   }
+}
+
+export function checkPostgresTable({ url }: PostgresTableSpec, { format }: Format): void {
+  if (format !== 'json') throw invalidSpec(`a postgres table has columns, not format ${format}`);
+  if (url !== undefined) checkUrl(url);
 }
 
 export function checkUrl(url: string): void {

@@ -18,8 +18,10 @@ type Role = 'Sink' | 'Source';
 const CONNECT_TIMEOUT_MS = 10_000;
 const SILENCE_TIMEOUT_MS = 600_000;
 
-/** A lost connection, a deadlock, a lack of resources, a shutdown, a lock, a standby. */
-const PASSING = /^(08|40|53|57|58|55P03|55006|25006|25P03)/;
+/** A lost connection, a deadlock, a lack of resources, a shutdown, a lock. */
+const PASSING = /^(08|40|53|57|58|55P03|55006|25P03)/;
+/** A sink has reached a standby, as it may during a failover. */
+const READ_ONLY = '25006';
 const BAD_CREDENTIALS = /^28/;
 
 export class PostgresSession implements Session {
@@ -105,7 +107,8 @@ export class PostgresSession implements Session {
     if (/CERT|SIGNATURE/.test(code) || cause.includes('does not support SSL')) {
       return new WeirError('permanent', reason, `${refused}. Check sslmode and sslrootcert`);
     }
-    if (error instanceof DatabaseError && !PASSING.test(code)) {
+    const passing = PASSING.test(code) || (code === READ_ONLY && this.#role === 'Sink');
+    if (error instanceof DatabaseError && !passing) {
       return new WeirError('permanent', reason, error.hint ? `${refused}. ${error.hint}` : refused);
     }
     const message = `Postgres at ${this.place} is unavailable: ${cause}`;

@@ -310,7 +310,9 @@ spec:
                     type: object
                     required:
                       - name
-                      - file
+                    x-kubernetes-validations:
+                      - rule: "(has(self.file) ? 1 : 0) + (has(self.postgres) ? 1 : 0) == 1"
+                        message: set exactly one of file, postgres
                     properties:
                       name:
                         description: The table name that steps use.
@@ -328,6 +330,48 @@ spec:
                             type: string
                             minLength: 1
                             maxLength: 4096
+                      postgres:
+                        description: Reads the table from a query in Postgres.
+                        type: object
+                        required:
+                          - sql
+                        x-kubernetes-validations:
+                          - rule: "(has(self.url) ? 1 : 0) + (has(self.urlFrom) ? 1 : 0) == 1"
+                            message: set exactly one of url, urlFrom
+                        properties:
+                          url:
+                            description: The database, as postgres://USER:PASSWORD@HOST:PORT/NAME.
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                          urlFrom:
+                            description: The url, from a Secret.
+                            type: object
+                            required:
+                              - secretKeyRef
+                            properties:
+                              secretKeyRef:
+                                description: A key of a Secret in the query's namespace.
+                                type: object
+                                required:
+                                  - name
+                                  - key
+                                properties:
+                                  name:
+                                    description: The Secret's name.
+                                    type: string
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                  key:
+                                    description: The key within it.
+                                    type: string
+                                    maxLength: 253
+                                    pattern: ^\.?[-\w][-.\w]*$
+                          sql:
+                            description: The SELECT that gives the rows.
+                            type: string
+                            minLength: 1
+                            maxLength: 262144
                       format:
                         description: "How records are written. Default: json."
                         type: string

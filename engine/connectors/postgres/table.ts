@@ -1,0 +1,126 @@
+// A lookup table from a query. Postgres writes each row as JSON, which is then decoded as a file's
+// would be, so the same values fit a schema and the same ones are bad records.
+import type { Client } from 'pg';
+import type { PostgresTableSpec } from '../../../crds/source.ts';
+import { invalidSpec } from '../../errors.ts';
+import { type Column, findNamed, INSTANT } from '../../sql/columns.ts';
+import { quoteName } from '../../sql/quote.ts';
+import type { ConnectorContext } from '../context.ts';
+import { Decoder } from '../formats/decoder.ts';
+import type { Decoding } from '../formats/decoding.ts';
+import type { ReadCounts, ReadTarget } from '../source.ts';
+import { PostgresSession } from './session.ts';
+
+const FETCH_ROWS = 2000;
+const MAX_DECIMAL_DIGITS = 38;
+
+const SAME_NAME = /^(boolean|smallint|integer|bigint|date|uuid)$/;
+const OTHER_NAMES: readonly (readonly [RegExp, string])[] = [
+  [/^real$/, 'FLOAT'],
+  [/^double precision$/, 'DOUBLE'],
+  [/^numeric/, 'DECIMAL(38,18)'],
+  [/^timestamp/, INSTANT],
+  [/^time(\(\d\))? without/, 'TIME'],
+  [/^jsonb?$/, 'JSON'],
+  [/^bytea$/, 'BLOB'],
+];
+
+export function queryColumns(
+  spec: PostgresTableSpec,
+  context: ConnectorContext,
+): Promise<Column[]> {
+  return readOnly(spec, context, async (client) => {
+    const columns = await describe(client, spec.sql);
+    return columns.map(({ name, type }) => ({ name, type: ownType(type) }));
+  });
+}
+
+export function readQuery(
+  spec: PostgresTableSpec,
+  decoding: Decoding,
+  into: ReadTarget,
+  context: ConnectorContext,
+): Promise<ReadCounts> {
+  return readOnly(spec, context, async (client) => {
+    const values = (await describe(client, spec.sql)).map(({ name, type }) => {
+      const column = quoteName(name);
+      // DuckDB wants an escape before each byte, where Postgres writes one before them all.
+      const bytes = String.raw`regexp_replace(encode(${column}, 'hex'), '..', e'\\\\x\\&', 'g')`;
+      return type === 'bytea' ? `${bytes} AS ${column}` : column;
+    });
+    await client.query(
+      `DECLARE weir_rows NO SCROLL CURSOR FOR SELECT row_to_json(weir_row.*)::text AS json
+       FROM (SELECT ${values.join(', ')} FROM ${subquery(spec.sql)}) AS weir_row`,
+    );
+
+    const decoder = new Decoder(decoding);
+    const careful = decoder.carefulPath(into);
+    for (let count = 0, more = true; more;) {
+      const { rows } = await client.query<{ json: string }>(`FETCH ${FETCH_ROWS} FROM weir_rows`);
+      for (const { json } of rows) {
+        careful.add({ position: `row ${++count}`, text: json }, () =>
+          decoder.values.fromJson(json),
+        );
+      }
+      more = rows.length === FETCH_ROWS;
+      if (careful.full || !more) await careful.flush();
+    }
+    return { rows: careful.rows, badRecords: careful.badRecords };
+  });
+}
+
+/** Each reading has a connection of its own, and so the Secret's present value. */
+async function readOnly<T>(
+  spec: PostgresTableSpec,
+  context: ConnectorContext,
+  work: (client: Client) => Promise<T>,
+): Promise<T> {
+  const session = await PostgresSession.open(spec, 'Source', context);
+  try {
+    return await session.run(async (client) => {
+      await client.query(`BEGIN READ ONLY; SET LOCAL timezone = 'UTC';
+        SET LOCAL extra_float_digits = 3; SET LOCAL cursor_tuple_fraction = 1`);
+      const result = await work(client);
+      await client.query('ROLLBACK');
+      return result;
+    });
+  } finally {
+    session.close();
+  }
+}
+
+/** With Postgres's names for the types. */
+async function describe(client: Client, sql: string): Promise<Column[]> {
+  // With a parameter, Postgres takes one statement only.
+  const { fields } = await client.query(`SELECT * FROM ${subquery(sql)} LIMIT $1`, [0]);
+  const { rows } = await client.query<Column>(
+    `SELECT name, format_type(id, modifier) AS type
+     FROM unnest($1::text[], $2::oid[], $3::int[]) AS field(name, id, modifier)`,
+    [
+      fields.map((f) => f.name),
+      fields.map((f) => f.dataTypeID),
+      fields.map((f) => f.dataTypeModifier),
+    ],
+  );
+  const twice = rows.find((column) => findNamed(rows, column.name) !== column);
+  if (twice)
+    throw invalidSpec(`postgres.sql gives two columns named ${twice.name}. Rename one with AS`);
+  if (rows.length === 0) throw invalidSpec('postgres.sql gives no columns. Select some');
+  return rows;
+}
+
+/** It may end in a semicolon, and in comments. */
+function subquery(sql: string): string {
+  return `(${sql.replace(/;(?:\s|--[^\n']*(?![^\n]))*$/, '')}\n) AS weir_query`;
+}
+
+function ownType(type: string): string {
+  if (type.endsWith('[]'))
+    return type === 'bytea[]' ? 'VARCHAR[]' : `${ownType(type.slice(0, -2))}[]`;
+  const [, digits, scale] = /^numeric\((\d+),(\d+)\)$/.exec(type) ?? [];
+  if (Number(digits) <= MAX_DECIMAL_DIGITS && Number(scale) <= Number(digits)) {
+    return `DECIMAL(${digits},${scale})`;
+  }
+  if (SAME_NAME.test(type)) return type.toUpperCase();
+  return OTHER_NAMES.find(([pattern]) => pattern.test(type))?.[1] ?? 'VARCHAR';
+}
