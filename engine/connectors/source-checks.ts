@@ -80,6 +80,9 @@ function checkRate(columns: readonly Column[]): void {
 function checkRedis(spec: SourceSpec, { streams, field }: NonNullable<SourceSpec['redis']>): void {
   const twice = streams.find((stream, index) => streams.indexOf(stream) !== index);
   if (twice) throw invalidSpec(`redis.streams: ${twice} is listed twice. Remove one`);
+  if (spec.encoding && encodingNamed(spec.encoding).startsWith('utf-16')) {
+    throw invalidSpec('encoding: only files can be UTF-16');
+  }
   if (spec.format === 'parquet') {
     throw invalidSpec('format: a stream entry cannot be Parquet. Use json, csv or text');
   }

@@ -16,11 +16,15 @@ export async function openSource(
   columns: readonly Column[],
   context: ConnectorContext,
 ): Promise<Source> {
-  const { file, rate } = spec;
+  const { file, rate, redis } = spec;
   if (rate) return new RateSource(rate, spec.maxRowsPerTrigger, columns, context);
   if (file) {
     const { FileSource } = await import('./file/source.ts');
     return new FileSource({ ...spec, file }, decodingOf(spec, columns), context);
+  }
+  if (redis) {
+    const { RedisSource } = await import('./redis/source.ts');
+    return new RedisSource({ ...spec, redis }, decodingOf(spec, columns), context);
   }
   throw invalidSpec('names no system to read from');
 }

@@ -65,10 +65,12 @@ export interface FileFormat {
 
 /** Below this, sharing out costs more than it saves. */
 export const MIN_SHARE_BYTES = 16 * 1024;
+/** The least distance between stops. */
+export const STOP_BYTES = MIN_SHARE_BYTES / 8;
 
 /** Offsets between `start` and `end`, close enough for even shares. */
 export function evenStops(start: number, end: number, bytes: number, readers: number): number[] {
-  const count = readers > 1 ? Math.min(readers * 16, Math.floor(bytes / MIN_SHARE_BYTES)) : 0;
+  const count = readers > 1 ? Math.min(readers * 16, Math.floor(bytes / STOP_BYTES)) : 0;
   return Array.from(
     { length: count },
     (_, index) => start + Math.floor(((end - start) * index) / count),

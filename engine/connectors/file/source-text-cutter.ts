@@ -10,6 +10,7 @@ import {
   type CutRequest,
   evenStops,
   MIN_SHARE_BYTES,
+  STOP_BYTES,
 } from './source-cut.ts';
 import type { InputFile } from './source-input.ts';
 import { recordRuns } from './source-records.ts';
@@ -42,7 +43,7 @@ export class TextCutter {
           (await cutByScanning(content, layout, start, settled, allowance)));
     const end = found.stops.at(-1) ?? start;
     const damage = found.rest === 'ready' ? undefined : content.damage();
-    const rowBytes = bytesPerRow(head, layout);
+    const rowBytes = found.rows > 0 ? (end - start) / found.rows : bytesPerRow(head, layout);
     const total = content.size ?? Math.max(size * USUAL_COMPRESSION, end + rowBytes);
     return {
       ...found,
@@ -134,8 +135,7 @@ async function cutByScanning(
       if (rows >= allowance.rows || (rows > 0 && end - start >= allowance.bytes)) {
         return { stops: [...stops, end], rows, rest: 'ready' };
       }
-      if (allowance.readers > 1 && end - lastStop >= MIN_SHARE_BYTES / 4)
-        stops.push((lastStop = end));
+      if (allowance.readers > 1 && end - lastStop >= STOP_BYTES) stops.push((lastStop = end));
       rows++;
     }
     end = run.next;

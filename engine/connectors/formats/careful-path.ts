@@ -4,7 +4,14 @@ import { rm, writeFile } from 'node:fs/promises';
 import { INSTANT } from '../../sql/columns.ts';
 import type { ReadCounts, ReadTarget } from '../source.ts';
 import { convert, exactly, fieldIn } from './conversion.ts';
-import { BadRecord, type Decoding, excerpt, type Metadata, type Target } from './decoding.ts';
+import {
+  BadRecord,
+  type Decoding,
+  excerpt,
+  MAX_RECORD_BYTES,
+  type Metadata,
+  type Target,
+} from './decoding.ts';
 import { jsonLinesArguments, selectRecords } from './json-sql.ts';
 import type { Values } from './record-values.ts';
 import { asText, TEXT, typeOf } from './shapes.ts';
@@ -21,6 +28,7 @@ interface Pending {
   error?: string;
 }
 
+const OVERSIZED_EXCERPT_BYTES = 1024;
 const FULL_CHARACTERS = 4 * 2 ** 20;
 const RECORD_OVERHEAD_CHARACTERS = 100;
 
@@ -55,6 +63,11 @@ export class CarefulPath implements ReadCounts {
 
   reject(origin: Origin, error: string): void {
     this.#hold({ origin, values: [], error });
+  }
+
+  rejectOversized(position: string, start: Buffer): void {
+    const text = `${start.toString('utf8', 0, OVERSIZED_EXCERPT_BYTES)}...`;
+    this.reject({ position, text }, `larger than the limit of ${MAX_RECORD_BYTES / 2 ** 20} MiB`);
   }
 
   async flush(): Promise<void> {

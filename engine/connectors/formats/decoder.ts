@@ -9,8 +9,6 @@ import type { Layout } from './layout.ts';
 import { ValueReader, type Values } from './record-values.ts';
 import { LF, withoutLineEnd } from './splitters.ts';
 
-const OVERSIZED_EXCERPT_BYTES = 1024;
-
 /** Decodes one source's records of text, by either path. */
 export class Decoder {
   readonly decoding: Decoding;
@@ -52,11 +50,7 @@ export class Decoder {
   addRecord(careful: CarefulPath, bytes: Buffer, layout: Layout, at: Omit<Origin, 'text'>): void {
     const { position, metadata } = at;
     if (bytes.length > MAX_RECORD_BYTES) {
-      const text = `${bytes.toString('utf8', 0, OVERSIZED_EXCERPT_BYTES)}...`;
-      careful.reject(
-        { position, text },
-        `larger than the limit of ${MAX_RECORD_BYTES / 2 ** 20} MiB`,
-      );
+      careful.rejectOversized(position, bytes);
       return;
     }
     try {

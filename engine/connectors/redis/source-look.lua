@@ -1,0 +1,34 @@
+#!lua flags=no-writes
+-- The state of a stream and the measure of its next entries, at one instant.
+-- KEYS: the stream
+-- ARGV: the id to look after; the last id to take, or +; the most entries; about the most bytes
+-- Returns nil without the stream, else {entries ever added, length, last id, highest deleted id,
+--   first id or '', digest of the entry looked after or '', count, bytes, last id taken, its digest}
+local stream, after = KEYS[1], ARGV[1]
+if redis.call('EXISTS', stream) == 0 then return nil end
+
+local info = {}
+local listed = redis.call('XINFO', 'STREAM', stream)
+for i = 1, #listed, 2 do info[listed[i]] = listed[i + 1] end
+
+local function digest(entry)
+  return entry and string.sub(redis.sha1hex(table.concat(entry[2], '\0')), 1, 12) or ''
+end
+
+local count, bytes, last = 0, 0, nil
+if ARGV[3] ~= '0' then
+  local mostBytes = tonumber(ARGV[4])
+  for _, entry in ipairs(redis.call('XRANGE', stream, '(' .. after, ARGV[2], 'COUNT', ARGV[3])) do
+    local parts = entry[2]
+    for i = 1, #parts do bytes = bytes + #parts[i] + 8 end
+    count, last = count + 1, entry
+    if bytes >= mostBytes then break end
+  end
+end
+
+return {
+  info['entries-added'], info['length'], info['last-generated-id'], info['max-deleted-entry-id'],
+  info['first-entry'] and info['first-entry'][1] or '',
+  digest(redis.call('XRANGE', stream, after, after)[1]),
+  count, bytes, last and last[1] or after, digest(last),
+}

@@ -1,0 +1,190 @@
+import { z } from 'zod';
+import type { SourceSpec } from '../../../crds/source.ts';
+import { invalidSpec, WeirError } from '../../errors.ts';
+import { connectRedis, type RedisConnection } from '../../redis/connect.ts';
+import type { ConnectorContext } from '../context.ts';
+import { inputChanged } from '../data-loss.ts';
+import type { Decoding, Metadata } from '../formats/decoding.ts';
+import { type Message, MessageDecoder } from '../formats/messages.ts';
+import { credentialsRefused, Link, settingOf } from '../link.ts';
+import type {
+  BatchLimits,
+  Position,
+  Range,
+  ReadCounts,
+  ReadTarget,
+  Source,
+  SourceBatch,
+} from '../source.ts';
+import { startOf } from '../start-from.ts';
+import { readStored } from '../stored.ts';
+import {
+  BEFORE_ALL,
+  type Cursor,
+  cursor,
+  cursorAfter,
+  lookAt,
+  startOfStream,
+} from './source-stream.ts';
+import { type End, pageEntries, StreamWalk } from './source-walk.ts';
+
+const offset = z.object({ redis: z.literal(1), streams: z.array(z.tuple([z.string(), cursor])) });
+const extent = z.object({ afterId: z.string(), lastId: z.string(), count: z.number() });
+
+const PAGES_PER_DECODE = 8;
+const HIGHEST_SEQUENCE = 2n ** 64n - 1n;
+const LAST_DATE_MS = 253_402_300_799_999;
+
+type RedisSourceSpec = SourceSpec & { readonly redis: NonNullable<SourceSpec['redis']> };
+
+export class RedisSource implements Source {
+  readonly #spec: RedisSourceSpec;
+  readonly #context: ConnectorContext;
+  readonly #decoder: MessageDecoder;
+  readonly #field: Buffer | undefined;
+  readonly #link = new Link(() => this.#open());
+  #ends: ReadonlyMap<string, End> | undefined;
+
+  constructor(spec: RedisSourceSpec, decoding: Decoding, context: ConnectorContext) {
+    this.#spec = spec;
+    this.#context = context;
+    this.#decoder = new MessageDecoder(decoding);
+    this.#field = spec.redis.field === undefined ? undefined : Buffer.from(spec.redis.field);
+  }
+
+  async plan(position: Position, limits: BatchLimits): Promise<SourceBatch> {
+    const isFirst = position.offset === undefined;
+    const cursors = new Map(isFirst ? [] : readStored(offset, position.offset, 'Redis').streams);
+    const walks = await this.#use(async (redis) => {
+      const begin = async (stream: string): Promise<StreamWalk> => {
+        const at = cursors.get(stream) ?? (await this.#firstCursor(redis, stream, isFirst));
+        const walk = new StreamWalk(
+          redis,
+          stream,
+          at,
+          this.#ends?.get(stream),
+          this.#spec.onDataLoss,
+        );
+        await walk.check();
+        return walk;
+      };
+      const begun = await Promise.all(this.#spec.redis.streams.map(begin));
+      await share(begun, this.#spec.maxRowsPerTrigger ?? Infinity, limits);
+      return begun;
+    });
+
+    for (const { stream, at } of walks) cursors.set(stream, at);
+    return {
+      ranges: walks.flatMap((walk) => walk.ranges(limits.readers)),
+      offset: { redis: 1, streams: [...cursors] },
+      unread: walks.filter((walk) => walk.backlog > 0).map((walk) => walk.stream),
+      backlogRows: walks.reduce((rows, walk) => rows + walk.backlog, 0),
+      losses: walks.flatMap((walk) => walk.losses),
+    };
+  }
+
+  async seal(): Promise<void> {
+    this.#ends ??= await this.#use(async (redis) => {
+      const endOf = async (stream: string): Promise<[string, End]> => [
+        stream,
+        await lookAt(redis, stream, BEFORE_ALL),
+      ];
+      return new Map(await Promise.all(this.#spec.redis.streams.map(endOf)));
+    });
+  }
+
+  async read(range: Range, into: ReadTarget): Promise<ReadCounts> {
+    const { afterId, lastId, count } = extent.parse(range.extent);
+    const stream = range.partition;
+    const page = pageEntries(range.bytes / count);
+    const total = { rows: 0, badRecords: 0, passedOver: 0 };
+    const messages: Message[] = [];
+    for (let at = afterId, seen = 0; at !== lastId;) {
+      const entries = await this.#use((redis) =>
+        redis.run(stream, (client) => client.xrangeBuffer(stream, `(${at}`, lastId, 'COUNT', page)),
+      );
+      for (const [id, fields] of entries)
+        messages.push(this.#message(stream, (at = String(id)), fields));
+      seen += entries.length;
+      if (at === lastId ? seen !== count : entries.length === 0)
+        throw inputChanged(`the stream ${stream}`);
+      if (at !== lastId && messages.length < page * PAGES_PER_DECODE) continue;
+
+      const counts = await this.#decoder.decode(messages.splice(0), into);
+      total.rows += counts.rows;
+      total.badRecords += counts.badRecords;
+      total.passedOver += counts.passedOver ?? 0;
+    }
+    return total;
+  }
+
+  async close(): Promise<void> {
+    this.#link.close();
+  }
+
+  #message(stream: string, id: string, fields: Buffer[]): Message {
+    const position = `stream ${stream}, entry ${id}`;
+    const metadata = this.#decoder.needsMetadata ? metadataOf(stream, id) : undefined;
+    const field = this.#field;
+    if (!field) return { position, metadata, body: fields };
+    const record = fields.find((_, index) => index % 2 === 1 && fields[index - 1]?.equals(field));
+    return record
+      ? { position, metadata, body: record }
+      : { position, body: fields, error: `the entry has no field ${field}; see redis.field` };
+  }
+
+  /** A stream that joins the source later is read from its beginning. */
+  async #firstCursor(redis: RedisConnection, stream: string, isFirst: boolean): Promise<Cursor> {
+    const start = isFirst ? startOf(this.#spec.startFrom, this.#context.timeZone) : 'earliest';
+    const look = await lookAt(redis, stream, BEFORE_ALL);
+    if (start === 'latest') return cursorAfter(redis, stream, look.lastId);
+    if (start === 'earliest' || start < 1) return startOfStream(look);
+    // Entries that come later are read, even if the start is still ahead of them.
+    if (start > Number.parseInt(look.lastId)) return cursorAfter(redis, stream, look.lastId);
+    return cursorAfter(redis, stream, `${Math.ceil(start) - 1}-${HIGHEST_SEQUENCE}`);
+  }
+
+  async #open(): Promise<RedisConnection> {
+    const { url, urlFrom } = this.#spec.redis;
+    const address = (await settingOf(this.#context, url, urlFrom)) ?? this.#context.checkpointUrl;
+    if (address === undefined) {
+      throw invalidSpec('redis.url is needed, since the checkpoint is not in Redis');
+    }
+    return connectRedis(address, 'Source');
+  }
+
+  async #use<T>(work: (redis: RedisConnection) => Promise<T>): Promise<T> {
+    try {
+      return await this.#link.use(work);
+    } catch (error) {
+      if (!(error instanceof WeirError && /\b(WRONGPASS|NOAUTH) /.test(error.message))) throw error;
+      throw credentialsRefused(error.reason, error.message, this.#spec.redis.urlFrom !== undefined);
+    }
+  }
+}
+
+/** Each stream gets a part that follows its backlog. The one furthest behind goes first. */
+async function share(
+  walks: readonly StreamWalk[],
+  mostRows: number,
+  limits: BatchLimits,
+): Promise<void> {
+  const waiting = walks
+    .filter((walk) => walk.backlog > 0)
+    .sort((a, b) => Number.parseInt(a.at.id) - Number.parseInt(b.at.id));
+  let backlog = waiting.reduce((rows, walk) => rows + walk.backlog, 0);
+  let [rows, bytes] = [mostRows, limits.bytes];
+  for (const walk of waiting) {
+    const part = walk.backlog / backlog;
+    backlog -= walk.backlog;
+    await walk.advance(Math.ceil(rows * part), { bytes: bytes * part, readers: limits.readers });
+    rows -= walk.count;
+    bytes -= walk.bytes;
+  }
+}
+
+function metadataOf(stream: string, id: string): Metadata {
+  const timeMs = Number.parseInt(id);
+  const _timestamp = timeMs <= LAST_DATE_MS ? new Date(timeMs).toISOString() : undefined;
+  return { _partition: stream, _offset: id, _timestamp };
+}

@@ -1,0 +1,53 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { connectionIn, count, idsOf, readFile, testFolder } from '../source-harness.ts';
+
+async function parquet(select) {
+  const path = join(testFolder(), 'made.parquet');
+  await (await connectionIn()).run(`COPY (${select}) TO '${path}' (ROW_GROUP_SIZE 2048)`);
+  return readFileSync(path);
+}
+
+const format = 'parquet';
+
+test('batches end inside row groups, by rows or by bytes, and are shared between readers', async () => {
+  const file = await parquet('SELECT range::INTEGER AS id FROM range(10000)');
+  const byRows = await readFile(
+    file,
+    { format, maxRowsPerTrigger: 3000 },
+    { name: 'a[1].parquet' },
+  );
+  expect(byRows.batches.map(({ rows }) => rows.length)).toEqual([3000, 3000, 3000, 1000]);
+  expect(idsOf(byRows)).toEqual(count(10_000));
+  const byBytes = await readFile(file, { format }, { limits: { bytes: 50_000, readers: 2 } });
+  expect(byBytes.batches.map(({ ranges }) => ranges.length)).toEqual([2, 1]);
+  expect(idsOf(byBytes)).toEqual(count(10_000));
+});
+
+test("a timestamp without a zone is in the query's, at any depth", async () => {
+  const file = await parquet(`SELECT TIMESTAMP '2026-01-01 09:00' AS ts, [{'at': ts}] AS log`);
+  expect((await readFile(file, { format }, { timeZone: 'Asia/Tokyo' })).rows).toEqual([
+    { ts: '2026-01-01T00:00:00Z', log: `[{'at': '2026-01-01 09:00:00+09'}]` },
+  ]);
+});
+
+test('a schema picks columns by name, and a value that does not fit makes a bad record', async () => {
+  const file = await parquet('SELECT unnest([1, 1.7, 3])::DOUBLE AS ID, 42 AS s');
+  const schema = 'id INTEGER, s VARCHAR, missing INTEGER, _offset INTEGER';
+  expect(await readFile(file, { format, schema })).toMatchObject({
+    rows: [1, 3].map((id) => ({ id, s: '42', missing: null, _offset: id })),
+    bad: [
+      {
+        position: 'data, row 2',
+        record: '{"ID":1.7,"s":42}',
+        error: 'id: 1.7 does not fit INTEGER',
+      },
+    ],
+  });
+});
+
+test('a file that is not Parquet is one bad record', async () => {
+  const { bad } = await readFile('id\n1\n', { format, schema: 'id INTEGER' });
+  expect(bad).toMatchObject([{ position: 'data', error: expect.stringMatching(/as Parquet/) }]);
+});

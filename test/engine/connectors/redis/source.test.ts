@@ -1,0 +1,185 @@
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { startCluster } from '../../../support/redis-topologies.ts';
+import { startRedis } from '../../../support/redis.ts';
+import { sourceContract } from '../source-contract.ts';
+import { count, idsOf, Run } from '../source-harness.ts';
+
+let redis;
+beforeAll(async () => {
+  redis = await startRedis({ config: { appendfsync: 'no' } });
+});
+afterAll(() => redis.stop());
+
+let streamsMade = 0;
+const newStream = () => `stream-${++streamsMade}`;
+
+async function add(stream, ids, entryId = () => '*', client = redis.client) {
+  await client.pipeline(ids.map((id) => ['xadd', stream, entryId(id), 'id', id])).exec();
+}
+const numbered = (id) => `${id}-1`;
+
+function start(streams, { field, ...settings } = {}) {
+  return Run.start({
+    redis: { url: redis.url, streams, field },
+    schema: 'id INTEGER',
+    ...settings,
+  });
+}
+
+sourceContract(
+  'Redis',
+  () => {
+    const stream = newStream();
+    return {
+      settings: { redis: { streams: [stream] } },
+      context: { checkpointUrl: redis.url },
+      add: (ids) => add(stream, ids),
+    };
+  },
+  { begin: () => redis.kill(), end: () => redis.restart().then(() => redis.client.ping()) },
+);
+
+test('fields are columns, whatever their letter case, beside the metadata', async () => {
+  const stream = newStream();
+  await redis.client.xadd(
+    stream,
+    '1740787210123-4',
+    'ID',
+    '7',
+    'tags',
+    '[1, 2]',
+    'n',
+    '',
+    'x',
+    'y',
+  );
+  const schema =
+    'id INTEGER, tags INTEGER[], n DOUBLE, _partition VARCHAR, _offset VARCHAR, _timestamp TIMESTAMP';
+  expect((await (await start([stream], { schema })).drain()).rows).toEqual([
+    {
+      id: 7,
+      tags: '[1, 2]',
+      n: null,
+      _partition: stream,
+      _offset: '1740787210123-4',
+      _timestamp: '2025-03-01T00:00:10.123Z',
+    },
+  ]);
+});
+
+test('a field holds a record, and an entry without it is bad', async () => {
+  const stream = newStream();
+  await redis.client.xadd(stream, '1-1', 'v', '{\n  "id": 1\n}');
+  const run = await start([stream], { field: 'v' });
+  expect(idsOf(await run.drain())).toEqual([1]);
+  await redis.client.xadd(stream, '2-1', 'other', 'v');
+  await redis.client.xadd(stream, '3-1', 'v', '{"id": 3}');
+  expect(await run.drain()).toMatchObject({
+    rows: [{ id: 3 }],
+    bad: [{ position: `stream ${stream}, entry 2-1`, record: '{"other":"v"}' }],
+  });
+});
+
+test('a CSV record in a field has its columns in the order of the schema', async () => {
+  const stream = newStream();
+  await redis.client.xadd(stream, '*', 'v', '1,"a,b"');
+  const run = await start([stream], { field: 'v', format: 'csv', schema: 'id INTEGER, s VARCHAR' });
+  expect((await run.drain()).rows).toEqual([{ id: 1, s: 'a,b' }]);
+});
+
+test('streams share a limited batch, and one added later is read from its beginning', async () => {
+  const [a, b, c] = [newStream(), newStream(), newStream()];
+  const run = await start([a, b], { maxRowsPerTrigger: 4, startFrom: 'latest' });
+  await run.batch();
+  await Promise.all([add(a, count(6)), add(b, count(2, 10)), add(c, [20])]);
+  expect(await run.batch()).toMatchObject({ unread: [a, b], backlogRows: 4 });
+  await run.restart({ redis: { url: redis.url, streams: [a, b, c] } });
+  expect(idsOf(await run.drain()).sort((x, y) => x - y)).toEqual([3, 4, 5, 11, 20]);
+});
+
+test('a timestamp in startFrom picks the first entry, and trimming before it is no loss', async () => {
+  const stream = newStream();
+  await add(stream, [1, 2, 3, 4], (id) => `${id * 1000}-0`);
+  const run = await start([stream], { startFrom: '1970-01-01T00:00:03Z', maxRowsPerTrigger: 1 });
+  expect(idsOf(await run.batch())).toEqual([3]);
+  await redis.client.xtrim(stream, 'MAXLEN', 1);
+  expect(idsOf(await run.drain())).toEqual([4]);
+});
+
+const refill = (ids, entryId) => async (stream) => {
+  await redis.client.del(stream);
+  await add(stream, ids, entryId);
+};
+
+test.each([
+  ['trimmed', (s) => redis.client.xtrim(s, 'MAXLEN', 1), /lost 2 unread entries after 3-1/, [6]],
+  ['deleted', (s) => redis.client.xdel(s, '5-1'), /lost .* after 3-1/, [4, 6]],
+  ['deleted at the end', (s) => redis.client.xdel(s, '6-1'), /lost .* after 3-1/, [4, 5]],
+  ['removed with their stream', refill([]), /replaced/, []],
+  ['replaced by fewer', refill([11, 12]), /replaced/, [11, 12]],
+  ['replaced by more', refill(count(9, 11)), /replaced/, count(9, 11)],
+  [
+    'replaced under the same ids',
+    refill(count(6, 11), (id) => `${id - 10}-1`),
+    /replaced/,
+    count(6, 11),
+  ],
+])('unread entries that are %s follow onDataLoss', async (_, change, message, rest) => {
+  const stream = newStream();
+  await add(stream, count(6, 1), numbered);
+  const run = await start([stream], { maxRowsPerTrigger: 3 });
+  await run.batch();
+  await change(stream);
+  await expect(run.plan()).rejects.toThrow(message);
+
+  await run.restart({ onDataLoss: 'skip' });
+  const { rows, losses } = await run.drain();
+  expect(idsOf({ rows })).toEqual(rest);
+  expect(losses).toEqual([expect.stringMatching(message)]);
+  await run.restart({ onDataLoss: 'fail' });
+  await add(stream, [99]);
+  expect(idsOf(await run.drain())).toEqual([99]);
+});
+
+test('entries removed after they were read, or before the first start, are no loss', async () => {
+  const stream = newStream();
+  await add(stream, count(8, 1), numbered);
+  await redis.client.xdel(stream, '1-1', '7-1');
+  const run = await start([stream], { maxRowsPerTrigger: 2 });
+  expect(idsOf(await run.batch())).toEqual([2, 3]);
+  await redis.client.xdel(stream, '3-1');
+  expect(idsOf(await run.batch())).toEqual([4, 5]);
+  await redis.client.xtrim(stream, 'MINID', '6-0');
+  expect(idsOf(await run.drain())).toEqual([6, 8]);
+  await redis.client.xtrim(stream, 'MAXLEN', 0);
+  expect(await run.drain()).toMatchObject({ rows: [], losses: [] });
+});
+
+test('a range that was trimmed after it was planned is not read short', async () => {
+  const stream = newStream();
+  await add(stream, count(4));
+  const run = await start([stream]);
+  const { ranges } = await run.plan();
+  await redis.client.xtrim(stream, 'MAXLEN', 2);
+  await expect(run.read(ranges)).rejects.toMatchObject({ reason: 'InputChanged' });
+});
+
+test('a key that is no stream is named', async () => {
+  await redis.client.set('plain', '1');
+  await expect((await start(['plain'])).plan()).rejects.toThrow(/plain at .* is not a stream/);
+});
+
+test('streams on different nodes of a Cluster are read, with the url from a Secret', async () => {
+  const cluster = await startCluster({ replicas: false });
+  onTestFinished(() => cluster.stop());
+  const streams = ['a', 'b', 'c'];
+  for (const [id, stream] of streams.entries()) {
+    await add(stream, [id], undefined, (await cluster.primaryOf(stream)).client);
+  }
+  const urlFrom = { secretKeyRef: { name: 'redis', key: 'url' } };
+  const run = await Run.start(
+    { redis: { urlFrom, streams }, schema: 'id INTEGER' },
+    { readSecret: async () => `${cluster.url}\n` },
+  );
+  expect(idsOf(await run.drain())).toEqual([0, 1, 2]);
+});
