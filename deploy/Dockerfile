@@ -1,14 +1,17 @@
 # The operator and the engine, in one image. Build it from the repository's root:
 #   docker build -f deploy/Dockerfile -t weir:0.1.0 .
-FROM node:22-slim AS build
+FROM node:22-slim AS dependencies
 WORKDIR /opt/weir
 COPY package.json package-lock.json ./
-RUN npm ci --ignore-scripts --no-audit --no-fund
+RUN npm ci --omit=dev --ignore-scripts --no-audit --no-fund
+
+FROM dependencies AS build
+RUN npm install --ignore-scripts --no-audit --no-fund
 COPY . .
-RUN npm run build && npm prune --omit=dev --ignore-scripts --no-audit --no-fund
+RUN npm run build
 
 FROM node:22-slim
-COPY --from=build /opt/weir/node_modules /opt/weir/node_modules
+COPY --from=dependencies /opt/weir/node_modules /opt/weir/node_modules
 COPY --from=build /opt/weir/package.json /opt/weir/LICENSE /opt/weir/
 COPY --from=build /opt/weir/dist /opt/weir/dist
 RUN ln -s /opt/weir/dist/cli/main.js /usr/local/bin/weir
