@@ -1,10 +1,10 @@
 // Queries under the chart as it installs by default, with a second store to break.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { openStore } from '../../engine/checkpoint/open.ts';
-import { readReport } from '../../engine/checkpoint/control.ts';
 import { Counter } from './support/counter.ts';
+import { driverOf, evict } from './support/driver.ts';
 import { readFlights } from './support/flights.ts';
-import { apply, eventually, freshNamespace, get, kubectl, list, run } from './support/kubectl.ts';
+import { apply, eventually, freshNamespace, get, kubectl, list } from './support/kubectl.ts';
 import { TestQuery, TRICKLE } from './support/query.ts';
 import { connectToRedis, install, SYSTEM } from './support/release.ts';
 import { startSpareStore } from './support/spare-store.ts';
@@ -27,40 +27,20 @@ afterAll(async () => {
 const counterIn = async (prefix: string) => new Counter(redis.client, await freshNamespace(prefix));
 const queryIn = async (prefix: string) => new TestQuery(await freshNamespace(prefix), 'query');
 
-async function driverOf(query: TestQuery): Promise<string> {
-  const { id } = (await query.status()).checkpoint;
-  return eventually(async () => {
-    const { driver } = await readReport(store.open(id, { durability: 'memory' }));
-    const pod = (await query.podNames()).find((name) => driver.includes(name));
-    expect(pod).toBeDefined();
-    return pod;
-  });
-}
-
-async function evict({ namespace }: TestQuery, name: string) {
-  const path = `/api/v1/namespaces/${namespace}/pods/${name}/eviction`;
-  const eviction = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name } };
-  // As in `kubectl drain`: the budget's count of healthy pods may be a moment behind.
-  await eventually(() =>
-    run('kubectl', ['create', '--raw', path, '-f-'], JSON.stringify(eviction)),
-  );
-  await eventually(async () => expect(await get(`pod ${name} -n ${namespace}`)).toBeUndefined());
-}
-
 describe.concurrent('a query', () => {
   test('stays exact while it is scaled, and its driver is evicted and killed', async () => {
     const query = await (await counterIn('scale')).apply();
     query.keepFeeding();
     await query.runs({ executors: 1 });
-    await evict(query, await driverOf(query));
+    await evict(query, await driverOf(query, store));
     await query.advances();
 
     await kubectl(`scale ${query.ref} --replicas=3`);
     await query.runs({ executors: 3 });
     await query.advances();
-    await evict(query, await driverOf(query));
+    await evict(query, await driverOf(query, store));
     await query.advances();
-    await kubectl(`delete pod ${await driverOf(query)} -n ${query.namespace} --force`);
+    await kubectl(`delete pod ${await driverOf(query, store)} -n ${query.namespace} --force`);
     await query.advances();
 
     await kubectl(`scale ${query.ref} --replicas=2`);
