@@ -12,6 +12,7 @@ import {
   sqlText,
   text,
 } from './fields.ts';
+import { kafkaAddress, kafkaTopic } from './kafka.ts';
 import { atMostOne, exactlyOne, withRules } from './rules.ts';
 
 const decodingFields = {
@@ -45,6 +46,12 @@ const redis = withRules(
   atMostOne('url', 'urlFrom'),
 );
 
+const kafka = kafkaAddress.extend({
+  topics: z.array(kafkaTopic).min(1).max(1024).describe('The topics to read.'),
+  groupId: text.optional().describe('A consumer group that gets a copy of the offsets.'),
+});
+export type KafkaSourceSpec = z.output<typeof kafka>;
+
 const rate = z.strictObject({
   rowsPerSecond: positiveInteger.describe('How many rows to generate each second.'),
   limit: z.int().min(0).optional().describe('How many rows to generate in all.'),
@@ -66,6 +73,7 @@ export const source = withRules(
     name: name.describe("The table name that steps use, and the identity of the source's offsets."),
     file: file.optional().describe('Reads each file once, oldest first.'),
     redis: redis.optional().describe('Reads Redis streams.'),
+    kafka: kafka.optional().describe('Reads the committed records of Kafka topics.'),
     rate: rate.optional().describe('Generates rows of timestamp TIMESTAMP, value BIGINT.'),
     ...decodingFields,
     watermark: watermark.optional().describe('Gives the source an event time.'),
@@ -79,7 +87,7 @@ export const source = withRules(
       .default('fail')
       .describe('What happens when unread input was removed or replaced.'),
   }),
-  exactlyOne('file', 'redis', 'rate'),
+  exactlyOne('file', 'redis', 'kafka', 'rate'),
 );
 export type SourceSpec = z.output<typeof source>;
 

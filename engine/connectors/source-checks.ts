@@ -16,13 +16,14 @@ export function checkSource(spec: SourceSpec | TableSpec, columns: readonly Colu
   if (spec.encoding) encodingNamed(spec.encoding);
   checkTimestampFormat(spec.timestampFormat);
   checkFormat(decoding);
-  checkMetadata(decoding, spec.file !== undefined);
+  checkMetadata(decoding, spec.file !== undefined || ('kafka' in spec && spec.kafka !== undefined));
   if (spec.file && /^[a-z][a-z\d+]*:\/\//i.test(spec.file.path)) {
     throw invalidSpec('file.path: a URL cannot be read. Mount the storage, and give its path');
   }
   if ('postgres' in spec && spec.postgres) checkPostgresTable(spec.postgres, spec);
   if ('rate' in spec && spec.rate) checkRate(columns);
   if ('redis' in spec && spec.redis) checkRedis(spec, spec.redis);
+  if ('kafka' in spec && spec.kafka) checkMessages(spec, 'kafka.topics', spec.kafka.topics);
 }
 
 const SPECIFIERS = /%(-[dmyHIMSj]|[aAwudbhBmyYGHIpMSnfgzZjUWVcxXT%])/g;
@@ -56,10 +57,12 @@ function checkFormat({ spec, fields }: Decoding): void {
   }
 }
 
-function checkMetadata({ targets }: Decoding, isFile: boolean): void {
+function checkMetadata({ targets }: Decoding, isNumbered: boolean): void {
   const fits = (name: MetadataName, type: string): boolean => {
     if (name === '_timestamp') return type === INSTANT;
-    return type === 'VARCHAR' || name === '_key' || (isFile && name !== '_file' && isInteger(type));
+    return (
+      type === 'VARCHAR' || name === '_key' || (isNumbered && name !== '_file' && isInteger(type))
+    );
   };
   for (const { name, metadata, shape } of targets) {
     if (metadata && !fits(metadata, typeOf(shape))) {
@@ -77,15 +80,20 @@ function checkRate(columns: readonly Column[]): void {
   }
 }
 
-function checkRedis(spec: SourceSpec, { streams, field }: NonNullable<SourceSpec['redis']>): void {
-  const twice = streams.find((stream, index) => streams.indexOf(stream) !== index);
-  if (twice) throw invalidSpec(`redis.streams: ${twice} is listed twice. Remove one`);
+/** For records that come one by one, from the streams or topics that `setting` names. */
+function checkMessages(spec: SourceSpec, setting: string, names: readonly string[]): void {
+  const twice = names.find((name, index) => names.indexOf(name) !== index);
+  if (twice) throw invalidSpec(`${setting}: ${twice} is listed twice. Remove one`);
   if (spec.encoding && encodingNamed(spec.encoding).startsWith('utf-16')) {
     throw invalidSpec('encoding: only files can be UTF-16');
   }
   if (spec.format === 'parquet') {
-    throw invalidSpec('format: a stream entry cannot be Parquet. Use json, csv or text');
+    throw invalidSpec('format: a record of a stream cannot be Parquet. Use json, csv or text');
   }
+}
+
+function checkRedis(spec: SourceSpec, { streams, field }: NonNullable<SourceSpec['redis']>): void {
+  checkMessages(spec, 'redis.streams', streams);
   if (field === undefined && spec.format !== 'json') {
     throw invalidSpec(
       `format: ${spec.format} needs redis.field, to say which field holds the record`,

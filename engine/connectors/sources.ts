@@ -16,7 +16,7 @@ export async function openSource(
   columns: readonly Column[],
   context: ConnectorContext,
 ): Promise<Source> {
-  const { file, rate, redis } = spec;
+  const { file, rate, redis, kafka } = spec;
   if (rate) return new RateSource(rate, spec.maxRowsPerTrigger, columns, context);
   if (file) {
     const { FileSource } = await import('./file/source.ts');
@@ -25,6 +25,10 @@ export async function openSource(
   if (redis) {
     const { RedisSource } = await import('./redis/source.ts');
     return new RedisSource({ ...spec, redis }, decodingOf(spec, columns), context);
+  }
+  if (kafka) {
+    const { KafkaSource } = await import('./kafka/source.ts');
+    return new KafkaSource({ ...spec, kafka }, decodingOf(spec, columns), context);
   }
   throw invalidSpec('names no system to read from');
 }

@@ -4,6 +4,7 @@ import { readFileSync } from 'node:fs';
 import { beforeAll, expect, test } from 'vitest';
 import { secret, sinkOf, usePieces } from '../engine/connectors/pieces.ts';
 import { deliverPatiently, range } from '../engine/connectors/sink-contract.ts';
+import { Run } from '../engine/connectors/source-harness.ts';
 import { makeCertificates } from '../support/redis-tls.ts';
 import { useKafka } from './broker.ts';
 
@@ -90,6 +91,23 @@ test.each(['PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512'])(
     expect(await numbers(topic)).toEqual([1]);
   },
 );
+
+test('a source reads from both brokers, by TLS and with a password', async () => {
+  const topic = await kafka.create({ partitions: 4 });
+  await kafka.produce(
+    topic,
+    range(0, 8).map((n) => ({ partition: n % 4, value: `{"n":${n}}` })),
+  );
+  const sasl = { mechanism: 'PLAIN', username: 'app', password: 'hunter2' };
+  const settings = {
+    brokers: kafka.brokers('LOGIN').slice(1),
+    topics: [topic],
+    tls: { ca: pem.ca },
+    sasl,
+  };
+  const { rows } = await (await Run.start({ kafka: settings, schema: 'n INTEGER' })).drain();
+  expect(rows.map(({ n }) => n)).toEqual([0, 4, 1, 5, 2, 6, 3, 7]);
+});
 
 test('when a broker dies, the other takes over with nothing lost or repeated', async () => {
   const topic = await kafka.create({ partitions: 4 });

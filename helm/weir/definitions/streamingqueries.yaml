@@ -96,9 +96,9 @@ spec:
                     required:
                       - name
                     x-kubernetes-validations:
-                      - rule: "(has(self.file) ? 1 : 0) + (has(self.redis) ? 1 : 0) + (has(self.rate) ?
-                          1 : 0) == 1"
-                        message: set exactly one of file, redis, rate
+                      - rule: "(has(self.file) ? 1 : 0) + (has(self.redis) ? 1 : 0) + (has(self.kafka) ?
+                          1 : 0) + (has(self.rate) ? 1 : 0) == 1"
+                        message: set exactly one of file, redis, kafka, rate
                     properties:
                       name:
                         description: The table name that steps use, and the identity of the source's
@@ -183,6 +183,209 @@ spec:
                               maxLength: 4096
                           field:
                             description: "The field that holds the record. Default: fields are columns."
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                      kafka:
+                        description: Reads the committed records of Kafka topics.
+                        type: object
+                        required:
+                          - brokers
+                          - topics
+                        properties:
+                          brokers:
+                            description: Some of the brokers, each as HOST:PORT.
+                            minItems: 1
+                            maxItems: 64
+                            type: array
+                            items:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                              pattern: ^(\[[0-9a-fA-F:.]+\]|[-\w.]+)(:([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?$
+                          tls:
+                            description: Connects by TLS. It may be empty.
+                            type: object
+                            x-kubernetes-validations:
+                              - rule: "(has(self.ca) ? 1 : 0) + (has(self.caFrom) ? 1 : 0) <= 1"
+                                message: set at most one of ca, caFrom
+                              - rule: "(has(self.cert) ? 1 : 0) + (has(self.certFrom) ? 1 : 0) <= 1"
+                                message: set at most one of cert, certFrom
+                              - rule: "(has(self.key) ? 1 : 0) + (has(self.keyFrom) ? 1 : 0) <= 1"
+                                message: set at most one of key, keyFrom
+                              - rule: (has(self.cert) || has(self.certFrom)) == (has(self.key) ||
+                                  has(self.keyFrom))
+                                message: a cert and its key go together
+                            properties:
+                              ca:
+                                description: "The certificates to trust, as PEM. Default: the public ones."
+                                type: string
+                                minLength: 1
+                                maxLength: 262144
+                              caFrom:
+                                description: The ca, from a Secret.
+                                type: object
+                                required:
+                                  - secretKeyRef
+                                properties:
+                                  secretKeyRef:
+                                    description: A key of a Secret in the query's namespace.
+                                    type: object
+                                    required:
+                                      - name
+                                      - key
+                                    properties:
+                                      name:
+                                        description: The Secret's name.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                      key:
+                                        description: The key within it.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^\.?[-\w][-.\w]*$
+                              cert:
+                                description: The client's certificate, as PEM.
+                                type: string
+                                minLength: 1
+                                maxLength: 262144
+                              certFrom:
+                                description: The cert, from a Secret.
+                                type: object
+                                required:
+                                  - secretKeyRef
+                                properties:
+                                  secretKeyRef:
+                                    description: A key of a Secret in the query's namespace.
+                                    type: object
+                                    required:
+                                      - name
+                                      - key
+                                    properties:
+                                      name:
+                                        description: The Secret's name.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                      key:
+                                        description: The key within it.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^\.?[-\w][-.\w]*$
+                              key:
+                                description: The client's private key, as PEM.
+                                type: string
+                                minLength: 1
+                                maxLength: 262144
+                              keyFrom:
+                                description: The key, from a Secret.
+                                type: object
+                                required:
+                                  - secretKeyRef
+                                properties:
+                                  secretKeyRef:
+                                    description: A key of a Secret in the query's namespace.
+                                    type: object
+                                    required:
+                                      - name
+                                      - key
+                                    properties:
+                                      name:
+                                        description: The Secret's name.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                      key:
+                                        description: The key within it.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^\.?[-\w][-.\w]*$
+                          sasl:
+                            description: Logs in with a password.
+                            type: object
+                            required:
+                              - mechanism
+                            x-kubernetes-validations:
+                              - rule: "(has(self.username) ? 1 : 0) + (has(self.usernameFrom) ? 1 : 0) == 1"
+                                message: set exactly one of username, usernameFrom
+                              - rule: "(has(self.password) ? 1 : 0) + (has(self.passwordFrom) ? 1 : 0) == 1"
+                                message: set exactly one of password, passwordFrom
+                            properties:
+                              mechanism:
+                                description: How to log in.
+                                type: string
+                                enum:
+                                  - PLAIN
+                                  - SCRAM-SHA-256
+                                  - SCRAM-SHA-512
+                              username:
+                                description: The user.
+                                type: string
+                                minLength: 1
+                                maxLength: 4096
+                              usernameFrom:
+                                description: The username, from a Secret.
+                                type: object
+                                required:
+                                  - secretKeyRef
+                                properties:
+                                  secretKeyRef:
+                                    description: A key of a Secret in the query's namespace.
+                                    type: object
+                                    required:
+                                      - name
+                                      - key
+                                    properties:
+                                      name:
+                                        description: The Secret's name.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                      key:
+                                        description: The key within it.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^\.?[-\w][-.\w]*$
+                              password:
+                                description: The user's password.
+                                type: string
+                                minLength: 1
+                                maxLength: 4096
+                              passwordFrom:
+                                description: The password, from a Secret.
+                                type: object
+                                required:
+                                  - secretKeyRef
+                                properties:
+                                  secretKeyRef:
+                                    description: A key of a Secret in the query's namespace.
+                                    type: object
+                                    required:
+                                      - name
+                                      - key
+                                    properties:
+                                      name:
+                                        description: The Secret's name.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                      key:
+                                        description: The key within it.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^\.?[-\w][-.\w]*$
+                          topics:
+                            description: The topics to read.
+                            minItems: 1
+                            maxItems: 1024
+                            type: array
+                            items:
+                              type: string
+                              maxLength: 249
+                              pattern: ^[-\w.]+$
+                          groupId:
+                            description: A consumer group that gets a copy of the offsets.
                             type: string
                             minLength: 1
                             maxLength: 4096

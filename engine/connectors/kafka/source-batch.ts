@@ -1,0 +1,66 @@
+// Shares a batch out among partitions, and cuts it into ranges. Offsets stand in for rows, though
+// some hold none: those of transactions' markers, aborted records and compacted ones.
+import { z } from 'zod';
+import type { BatchLimits, Range } from '../source.ts';
+import { type Backlog, partitionName } from './source-offsets.ts';
+
+export const extent = z.object({
+  topic: z.string(),
+  id: z.string(),
+  partition: z.int(),
+  from: z.int(),
+  to: z.int(),
+});
+
+export interface Sized extends Backlog {
+  /** An estimate. */
+  readonly rowBytes: number;
+}
+
+/** A range is worth cutting off when it reaches either. */
+const MIN_RANGE_ROWS = 1000;
+const MIN_RANGE_BYTES = 256 * 1024;
+
+/**
+ * How many offsets to take of each backlog. They advance in proportion, so that partitions stay
+ * level in event time, and each gets at least one where the limits allow.
+ */
+export function shareOut(backlogs: readonly Sized[], maxBytes: number, maxRows: number): number[] {
+  const sizes = backlogs.map(({ from, to }) => to - from);
+  const rows = sum(sizes);
+  const bytes = sum(backlogs.map(({ from, to, rowBytes }) => (to - from) * rowBytes));
+  if (bytes <= maxBytes && rows <= maxRows) return sizes;
+
+  const budget = Math.max(1, Math.min(maxRows, rows, Math.floor((rows * maxBytes) / bytes)));
+  const busy = sizes.filter((size) => size > 0).length;
+  const least = budget >= busy ? 1 : 0;
+  const [spare, unshared] = [budget - least * busy, rows - least * busy];
+  let [passed, given] = [0, 0];
+  return sizes.map((size) => {
+    if (size === 0) return 0;
+    passed += size - least;
+    // Rounding the running total keeps the sum exact.
+    const share = Math.min(size - least, Math.round((passed / (unshared || 1)) * spare) - given);
+    given += share;
+    return least + share;
+  });
+}
+
+export function rangesOf(taken: readonly Sized[], { readers }: BatchLimits): Range[] {
+  const bytes = sum(taken.map(({ from, to, rowBytes }) => (to - from) * rowBytes));
+  return taken.flatMap(({ topic, partition, from, to, rowBytes }) => {
+    const leastBytes = Math.min(MIN_RANGE_ROWS * rowBytes, MIN_RANGE_BYTES);
+    const rangeBytes = Math.max(leastBytes, bytes / readers);
+    const count = Math.min(to - from, Math.ceil(((to - from) * rowBytes) / rangeBytes));
+    const cutAt = (i: number): number => from + Math.round(((to - from) * i) / count);
+    return Array.from({ length: count }, (_, i) => ({
+      partition: partitionName(topic.name, partition),
+      bytes: Math.ceil((cutAt(i + 1) - cutAt(i)) * rowBytes),
+      extent: { topic: topic.name, id: topic.id, partition, from: cutAt(i), to: cutAt(i + 1) },
+    }));
+  });
+}
+
+export function sum(numbers: readonly number[]): number {
+  return numbers.reduce((total, each) => total + each, 0);
+}

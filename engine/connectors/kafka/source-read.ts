@@ -1,0 +1,80 @@
+import { isUtf8 } from 'node:buffer';
+import { inputChanged } from '../data-loss.ts';
+import type { Decoding, Metadata } from '../formats/decoding.ts';
+import { type Message, MessageDecoder } from '../formats/messages.ts';
+import { typeOf } from '../formats/shapes.ts';
+import type { Range, ReadCounts, ReadTarget } from '../source.ts';
+import type { Cluster } from './cluster.ts';
+import { type FetchedRecord, fetchFrom } from './fetch.ts';
+import { extent } from './source-batch.ts';
+
+const MIN_FETCH_BYTES = 64 * 1024;
+const MAX_FETCH_BYTES = 1 << 20;
+const DECODE_BYTES = 4 << 20;
+const MESSAGE_OVERHEAD_BYTES = 100;
+const LAST_DATE_MS = 253_402_300_799_999;
+
+/** Fetches a range's records, and decodes them a few megabytes at a time. */
+export class RangeReader {
+  readonly #decoder: MessageDecoder;
+  readonly #keyIsBlob: boolean;
+
+  constructor(decoding: Decoding) {
+    this.#decoder = new MessageDecoder(decoding);
+    this.#keyIsBlob = decoding.targets.some(
+      ({ metadata, shape }) => metadata === '_key' && typeOf(shape) === 'BLOB',
+    );
+  }
+
+  async read(cluster: Cluster, range: Range, into: ReadTarget): Promise<ReadCounts> {
+    const { topic: name, id, partition, from, to } = extent.parse(range.extent);
+    const [topic] = await cluster.topics([name]);
+    if (topic?.id !== id) throw inputChanged(`topic ${name}`);
+
+    const fetchBytes = Math.min(Math.max(2 * range.bytes, MIN_FETCH_BYTES), MAX_FETCH_BYTES);
+    const place = `topic ${name}, partition ${partition}, offset`;
+    const total = { rows: 0, badRecords: 0, passedOver: 0 };
+    const messages: Message[] = [];
+    for (let at = from, heldBytes = 0; at < to;) {
+      const { records, next } = await fetchFrom(cluster, topic, partition, at, fetchBytes);
+      at = next;
+      for (const record of records) {
+        if (record.offset >= to) break;
+        if (record.value === null) {
+          total.passedOver++;
+          continue;
+        }
+        const metadata = this.#decoder.needsMetadata
+          ? this.#metadata(partition, record)
+          : undefined;
+        messages.push({ position: `${place} ${record.offset}`, body: record.value, metadata });
+        heldBytes += record.value.length + MESSAGE_OVERHEAD_BYTES;
+      }
+      if (at < to && heldBytes < DECODE_BYTES) continue;
+
+      const counts = await this.#decoder.decode(messages.splice(0), into);
+      heldBytes = 0;
+      total.rows += counts.rows;
+      total.badRecords += counts.badRecords;
+      total.passedOver += counts.passedOver ?? 0;
+    }
+    return total;
+  }
+
+  #metadata(partition: number, { key, offset, timeMs }: FetchedRecord): Metadata {
+    return {
+      _key: key === null ? undefined : this.#keyText(key),
+      _partition: String(partition),
+      _offset: String(offset),
+      // A record with no time has -1.
+      _timestamp:
+        timeMs >= 0 && timeMs <= LAST_DATE_MS ? new Date(timeMs).toISOString() : undefined,
+    };
+  }
+
+  /** Bytes that are not text are escaped as DuckDB reads a BLOB, so that no two keys become one. */
+  #keyText(key: Buffer): string {
+    if (!this.#keyIsBlob && isUtf8(key)) return key.toString();
+    return key.toString('hex').toUpperCase().replace(/../g, '\\x$&');
+  }
+}

@@ -1,0 +1,303 @@
+import { describe, expect, test } from 'vitest';
+import { sourceContract } from '../engine/connectors/source-contract.ts';
+import { collect, count, idsOf, Run } from '../engine/connectors/source-harness.ts';
+import { useKafka } from './broker.ts';
+import { runTool } from './java.ts';
+
+const kafka = useKafka();
+
+const records = (ids, more = {}) => ids.map((id) => ({ value: JSON.stringify({ id }), ...more }));
+const start = (topics, settings = {}, context = {}) =>
+  Run.start(
+    { kafka: { brokers: kafka.brokers(), topics }, schema: 'id INTEGER', ...settings },
+    context,
+  );
+/** A transaction's end reaches its partitions a moment after its producer hears of it. */
+const settled = (topic) => kafka.consume(topic);
+
+sourceContract(
+  'Kafka',
+  async () => {
+    const topic = await kafka.create();
+    return {
+      settings: { kafka: { brokers: kafka.brokers(), topics: [topic] } },
+      add: (ids) => kafka.produce(topic, records(ids)),
+    };
+  },
+  { begin: () => kafka.nodes[0].kill(), end: () => kafka.nodes[0].start() },
+);
+
+test('batches of every codec are read once, though ranges end inside them', async () => {
+  const topic = await kafka.create();
+  for (const [i, codec] of ['none', 'gzip', 'snappy', 'lz4', 'zstd'].entries()) {
+    const config = { 'compression.type': codec, 'batch.size': 500_000, 'linger.ms': 5000 };
+    const padded = count(700, 700 * i).map((id) => ({
+      value: JSON.stringify({ id, s: `${id}`.repeat(60) }),
+    }));
+    await kafka.produce(topic, padded, { config });
+  }
+  const run = await start([topic], { maxRowsPerTrigger: 333 });
+  expect(idsOf(await run.drain())).toEqual(count(3500));
+});
+
+test("the console producer's records are read, with their metadata", async () => {
+  const topic = await kafka.create();
+  await kafka.produce(topic, [{ value: 'first', timeMs: Date.UTC(2026, 0, 1, 0, 0, 10, 500) }]);
+  const flags = [
+    '--bootstrap-server',
+    kafka.brokers()[0],
+    '--topic',
+    topic,
+    '--property',
+    'parse.key=true',
+  ];
+  await runTool('org.apache.kafka.tools.ConsoleProducer', flags, 'k\\x41\tsecond\n');
+
+  const schema =
+    'value VARCHAR, _key VARCHAR, _partition INTEGER, _offset BIGINT, _timestamp TIMESTAMP';
+  expect((await (await start([topic], { format: 'text', schema })).drain()).rows).toMatchObject([
+    {
+      value: 'first',
+      _key: null,
+      _partition: 0,
+      _offset: '0',
+      _timestamp: '2026-01-01T00:00:10.5Z',
+    },
+    { value: 'second', _key: 'k\\x41', _offset: '1' },
+  ]);
+  const asBytes = await start([topic], { format: 'text', schema: 'value VARCHAR, _key BLOB' });
+  expect((await asBytes.drain()).rows[1]._key).toBe('k\\x5Cx41');
+});
+
+test("with LogAppendTime, a record's time is the broker's", async () => {
+  const topic = await kafka.create({ config: { 'message.timestamp.type': 'LogAppendTime' } });
+  const beforeMs = Date.now();
+  await kafka.produce(topic, records([1], { timeMs: 1000 }));
+  const { rows } = await (
+    await start([topic], { schema: 'id INTEGER, _timestamp TIMESTAMP' })
+  ).drain();
+  expect(Date.parse(rows[0]._timestamp)).toBeGreaterThanOrEqual(beforeMs);
+});
+
+test('a bad record names its topic, partition and offset', async () => {
+  const topic = await kafka.create({ partitions: 2 });
+  await kafka.produce(
+    topic,
+    ['{"id":\n1}', '{"id":', '{"id":3}'].map((value) => ({ value, partition: 1 })),
+  );
+  const found = await (await start([topic])).drain();
+  expect(idsOf(found)).toEqual([1, 3]);
+  expect(found.bad).toMatchObject([
+    { position: `topic ${topic}, partition 1, offset 1`, record: '{"id":' },
+  ]);
+});
+
+test('a batch of large records is bounded by their size, and shared among partitions', async () => {
+  const topic = await kafka.create({ partitions: 2 });
+  const large = count(300).map((id) => ({
+    partition: id % 3 && 1,
+    value: JSON.stringify({ id, s: 'x'.repeat(20_000) }),
+  }));
+  await kafka.produce(topic, large);
+  const run = await start([topic]);
+  const first = await run.batch({ bytes: 610_000 });
+  expect(first.ranges.map(({ extent }) => extent.to)).toEqual([10, 20]);
+  expect(first).toMatchObject({ unread: [`${topic}-0`, `${topic}-1`], backlogRows: 270 });
+});
+
+test.each([1, 100])('only committed records are read, %i to a batch', async (maxRowsPerTrigger) => {
+  const topic = await kafka.create();
+  const run = await start([topic], { maxRowsPerTrigger });
+  const send = (transaction, ids) => kafka.produce(topic, records(ids), { transaction });
+  const end = (how, transaction) => kafka.java(how, { transaction });
+
+  await send(undefined, [1]);
+  await send('a', [-1, -2]);
+  await send('b', [2, 3]);
+  await end('abort', 'a');
+  await send('a', [4]);
+  await end('commit', 'a');
+  await send(undefined, [5]);
+  await expect.poll(async () => idsOf(await run.drain())).toEqual([1]);
+  expect(idsOf(await run.drain())).toEqual([]);
+
+  await end('commit', 'b');
+  await send('b', [-3]);
+  await end('abort', 'b');
+  const byJava = (await settled(topic)).map(({ value }) => JSON.parse(value).id);
+  expect([1, ...idsOf(await run.drain())]).toEqual(byJava);
+  expect(byJava).toEqual([1, 2, 3, 4, 5]);
+});
+
+test('a compacted topic with a hole, tombstones and an aborted end is read to its end', async () => {
+  const config = { 'cleanup.policy': 'compact', 'min.cleanable.dirty.ratio': 0, 'segment.ms': 1 };
+  const topic = await kafka.create({ config });
+  const keyed = (pairs, timeMs) =>
+    pairs.map(([key, id]) => ({ key, timeMs, value: id && JSON.stringify({ id }) }));
+  await kafka.produce(
+    topic,
+    keyed([
+      ['a', 1],
+      ['b', 2],
+      ['b', 3],
+    ]),
+  );
+  const run = await start([topic], { maxRowsPerTrigger: 1 });
+  expect(idsOf(await run.batch())).toEqual([1]);
+
+  await kafka.produce(
+    topic,
+    keyed([
+      ['b', 4],
+      ['a', null],
+    ]),
+  );
+  await kafka.produce(topic, keyed([['c', 5]]), { transaction: 'compacted' });
+  await kafka.java('abort', { transaction: 'compacted' });
+  await expect.poll(async () => (await settled(topic)).map(({ offset }) => offset)).toEqual([3, 4]);
+
+  await run.seal();
+  const found = await run.drain();
+  expect([idsOf(found), found.losses, found.batches.at(-1).backlogRows]).toEqual([[4], [], 0]);
+  let passedOver = 0;
+  for (const range of found.batches.flatMap(({ ranges }) => ranges)) {
+    await collect(run.columns, async (into) => {
+      const counts = await run.reader.read(range, into);
+      passedOver += counts.passedOver;
+      return counts;
+    });
+  }
+  expect(passedOver).toBe(1);
+});
+
+describe('where reading starts', () => {
+  test('partitions that appear later are read from their beginning, running or not', async () => {
+    const topic = await kafka.create();
+    await kafka.produce(topic, records([-1]));
+    const run = await start([topic], { startFrom: 'latest' });
+    await run.drain();
+    for (const partition of [1, 2]) {
+      await kafka.java('grow', { topic, partitions: partition + 1 });
+      await kafka.produce(topic, records([partition], { partition }));
+      if (partition === 2) await run.restart();
+      expect(idsOf(await run.drain())).toEqual([partition]);
+    }
+  });
+
+  test('a timestamp starts each partition at its first record from then on', async () => {
+    const topic = await kafka.create({ partitions: 2, config: { 'retention.ms': -1 } });
+    const at = (second, partition) => ({ timeMs: Date.UTC(2020, 0, 1, 0, 0, second), partition });
+    await kafka.produce(topic, [
+      ...records([1], at(1, 0)),
+      ...records([2], at(5, 0)),
+      ...records([3], at(2, 1)),
+    ]);
+    const run = await start([topic], { startFrom: '2020-01-01T00:00:05Z' });
+    expect(idsOf(await run.drain())).toEqual([2]);
+    await kafka.produce(topic, records([4], at(3, 1)));
+    expect(idsOf(await run.drain())).toEqual([4]);
+  });
+
+  test('a missing topic is reported, and read from its beginning once it exists', async () => {
+    const warnings = [];
+    const run = await start(
+      ['soon'],
+      { startFrom: 'latest' },
+      { log: (_, text) => warnings.push(text) },
+    );
+    await expect(run.seal()).rejects.toThrow(/topic soon does not exist/);
+    for (const _ of [1, 2]) await run.drain();
+    expect(warnings).toEqual([expect.stringContaining('soon does not exist')]);
+    await kafka.produce(await kafka.create({ topic: 'soon' }), records([1]));
+    expect(idsOf(await run.drain())).toEqual([1]);
+  });
+
+  test('a topic that leaves the list and returns goes on where it was', async () => {
+    const [a, b] = [await kafka.create(), await kafka.create()];
+    await kafka.produce(a, records([1]));
+    await kafka.produce(b, records([2]));
+    const run = await start([a]);
+    await run.drain();
+    const reading = (topics) => run.restart({ kafka: { brokers: kafka.brokers(), topics } });
+    await reading([b]);
+    await kafka.produce(a, records([3]));
+    expect(idsOf(await run.drain())).toEqual([2]);
+    await reading([b, a]);
+    expect(idsOf(await run.drain())).toEqual([3]);
+  });
+});
+
+describe('lost input', () => {
+  async function readThree() {
+    const topic = await kafka.create();
+    await kafka.produce(topic, records(count(10)));
+    const run = await start([topic], { maxRowsPerTrigger: 3 });
+    await run.batch();
+    return { topic, run };
+  }
+
+  test('deleted offsets are named, or counted once and passed over', async () => {
+    const { topic, run } = await readThree();
+    await kafka.java('trim', { topic, partition: 0, before: 3 });
+    const { ranges, losses } = await run.plan();
+    expect(losses).toEqual([]);
+
+    await kafka.java('trim', { topic, partition: 0, before: 7 });
+    await expect(run.read(ranges)).rejects.toMatchObject({ kind: 'transient' });
+    const gap = `topic ${topic}, partition 0: offsets 3 to 6 were deleted`;
+    await expect(run.plan()).rejects.toMatchObject({
+      reason: 'DataLoss',
+      message: expect.stringContaining(gap),
+    });
+    await run.restart({ onDataLoss: 'skip' });
+    const found = await run.drain();
+    expect([idsOf(found), found.losses]).toEqual([[7, 8, 9], [expect.stringContaining(gap)]]);
+    expect((await run.drain()).losses).toEqual([]);
+  });
+
+  test('a partition that the broker does not list keeps its offset', async () => {
+    const { run } = await readThree();
+    run.position.offset.topics[0].next.push(5);
+    await expect(run.plan()).rejects.toMatchObject({ kind: 'transient' });
+  });
+
+  test('a partition that was cut back is named, or read on from its new end', async () => {
+    const { topic, run } = await readThree();
+    run.position.offset.topics[0].next = [12];
+    await expect(run.plan()).rejects.toThrow(/read up to offset 12, but has been cut back to 10/);
+    await run.restart({ onDataLoss: 'skip' });
+    expect((await run.drain()).losses).toHaveLength(1);
+    await kafka.produce(topic, records([10]));
+    expect(idsOf(await run.drain())).toEqual([10]);
+  });
+
+  test.each([2, 3, 8])(
+    'a topic made again with %i records is known for another',
+    async (length) => {
+      const { topic, run } = await readThree();
+      const { ranges } = await run.plan();
+      await kafka.delete(topic);
+      await expect(run.plan()).rejects.toMatchObject({ reason: 'DataLoss' });
+      await kafka.produce(await kafka.create({ topic }), records(count(length, 100)));
+      await expect(run.read(ranges)).rejects.toMatchObject({ kind: 'transient' });
+      await expect(run.plan()).rejects.toThrow(/deleted and made again/);
+
+      await run.restart({ onDataLoss: 'skip' });
+      const found = await run.drain();
+      expect([idsOf(found), found.losses.length]).toEqual([count(length, 100), 1]);
+    },
+  );
+});
+
+test('committed offsets are copied to the group, and never read from it', async () => {
+  const topic = await kafka.create({ partitions: 2 });
+  await kafka.produce(topic, records([1, 2, 3], { partition: 1 }));
+  const settings = { kafka: { brokers: kafka.brokers(), topics: [topic], groupId: 'lag' } };
+  const run = await start([topic], settings);
+  await run.drain();
+  await run.planner.committed(run.position.offset);
+  await expect
+    .poll(() => kafka.java('groupOffsets', { group: 'lag' }))
+    .toEqual({ [`${topic}-0`]: 0, [`${topic}-1`]: 3 });
+  expect(idsOf(await (await start([topic], settings)).drain())).toEqual([1, 2, 3]);
+});
