@@ -108,7 +108,7 @@ export class FileBatch {
       this.changes.set(name, (entry = undefined));
     }
     if (entry && !entry.partial && entry.size === size && entry.relied === size) {
-      this.changes.set(name, { ...entry, modifiedMs });
+      if (entry.modifiedMs !== modifiedMs) this.changes.set(name, { ...entry, modifiedMs });
       return undefined;
     }
 

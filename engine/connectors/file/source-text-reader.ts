@@ -1,34 +1,21 @@
 // Reads pieces of text files. A large whole file is read by DuckDB where it lies. Parts of files,
 // and small ones, are first joined in a scratch file, so that any number of them take one statement.
-import { inputChanged } from '../data-loss.ts';
 import type { CarefulPath } from '../formats/careful-path.ts';
 import { Decoder } from '../formats/decoder.ts';
-import { type Decoding, MAX_RECORD_BYTES, type Metadata } from '../formats/decoding.ts';
-import { toUtf8, UNDECIDED } from '../formats/encodings.ts';
+import { type Decoding, type Metadata } from '../formats/decoding.ts';
 import { HEAD_BYTES, type Layout, layoutOf } from '../formats/layout.ts';
 import { Spool } from '../formats/spool.ts';
-import { asJsonLine, countOf, LF } from '../formats/splitters.ts';
+import { countOf } from '../formats/splitters.ts';
 import type { ReadCounts, ReadTarget } from '../source.ts';
-import { type Content, Contents } from './source-content.ts';
+import { Contents } from './source-content.ts';
 import type { Piece } from './source-cut.ts';
-import type { InputFile } from './source-input.ts';
 import { pacer } from './source-listing.ts';
 import { checkUnchanged, metadataOf, withPiece } from './source-piece.ts';
-import { type RecordRun, recordRuns, WINDOW_BYTES } from './source-records.ts';
+import { WINDOW_BYTES } from './source-records.ts';
+import { canReadInPlace, copy, type Opened, runsOf } from './source-text-piece.ts';
 
-const LARGE_BYTES = 2 ** 20;
-/** A file that changed this lately may change again while DuckDB reads it. */
-const LIVE_MS = 1000;
 /** Bounds how much one bad record sends down the careful path, among many small files. */
 const JOINED_BYTES = 8 * 2 ** 20;
-
-interface Opened {
-  readonly piece: Piece;
-  readonly file: InputFile;
-  readonly content: Content;
-  readonly layout: Layout;
-  readonly start: number;
-}
 
 interface Joined {
   readonly key: string;
@@ -36,6 +23,7 @@ interface Joined {
   readonly metadata: Metadata;
   readonly pieces: Piece[];
   readonly spool: Spool;
+  doubtful?: boolean;
 }
 
 export class TextReader {
@@ -61,17 +49,16 @@ export class TextReader {
 
     const settle = async (taken: readonly Piece[], rows: number | undefined): Promise<void> => {
       if (rows !== undefined) fastRows += rows;
-      else
-        for (const piece of taken)
-          await Promise.all([this.#readCarefully(piece, careful), pause()]);
+      else for (const piece of taken) await this.#readCarefully(piece, careful).then(pause);
     };
     const insertJoined = async (): Promise<void> => {
       if (!joined) return;
       const { spool, layout, metadata } = joined;
       await careful.flush();
       const file = { ...spool.finish(), hasHeader: false };
-      const rows =
-        file.bytes > 0 ? await this.#decoder.insertFast(file, layout, metadata, into) : 0;
+      const rows = joined.doubtful
+        ? undefined
+        : await this.#decoder.insertFast(file, layout, metadata, into);
       spool.remove();
       await settle(joined.pieces, rows);
       joined = undefined;
@@ -82,7 +69,7 @@ export class TextReader {
         await this.#open(piece, this.#fastContents, async (opened) => {
           const { file, layout } = opened;
           const key = this.#fastKey(opened);
-          const inPlace = canReadInPlace(opened);
+          const inPlace = key !== undefined && (await canReadInPlace(opened));
           if (inPlace || key !== joined?.key || (joined?.spool.bytes ?? 0) > JOINED_BYTES) {
             await insertJoined();
           }
@@ -103,7 +90,7 @@ export class TextReader {
             spool: new Spool(database),
           };
           joined.pieces.push(piece);
-          return copy(opened, joined.spool);
+          if (!(await copy(opened, joined.spool))) joined.doubtful = true;
         });
         await pause();
       }
@@ -174,57 +161,5 @@ export class TextReader {
       line += countOf(layout.newline, await content.read(at, Math.min(at + WINDOW_BYTES, start)));
     }
     return line;
-  }
-}
-
-function canReadInPlace({ piece, file, content, layout, start }: Opened): boolean {
-  const startsPlainly =
-    layout.kind === 'csv' ? layout.headerStart === 0 : start === 0 && layout.kind !== 'jsonValues';
-  return (
-    startsPlainly &&
-    start === layout.bodyStart &&
-    content.size === file.size &&
-    piece.end === file.size &&
-    file.size >= LARGE_BYTES &&
-    Math.abs(Date.now() - file.modifiedMs) > LIVE_MS &&
-    [UNDECIDED, 'utf-8'].includes(layout.encoding) &&
-    !/[*?[]/.test(file.path)
-  );
-}
-
-async function* runsOf({ piece, content, layout, start }: Opened): AsyncGenerator<RecordRun> {
-  let reached = start;
-  for await (const run of recordRuns(content, layout, {
-    start,
-    end: piece.end,
-    isRecord: () => true,
-  })) {
-    reached = run.next;
-    yield run;
-  }
-  if (reached < piece.end) throw inputChanged(piece.name);
-}
-
-async function copy(opened: Opened, spool: Spool): Promise<void> {
-  const { piece, content, layout, start } = opened;
-  if (layout.kind === 'jsonValues') {
-    for await (const { bytes, starts, ends } of runsOf(opened)) {
-      const records = starts.map((at, index) => bytes.subarray(at, ends[index]));
-      // What stands in for a record that is too large must not pass for JSON.
-      const lines = records.map((record) =>
-        asJsonLine(record.length > MAX_RECORD_BYTES ? record.subarray(0, 1) : record),
-      );
-      await spool.write(toUtf8(Buffer.concat(lines), layout.encoding));
-    }
-    return;
-  }
-  for (let at = start; at < piece.end; at += WINDOW_BYTES) {
-    const end = Math.min(at + WINDOW_BYTES, piece.end);
-    const bytes = await content.read(at, end);
-    if (bytes.length < end - at) throw inputChanged(piece.name);
-    await spool.write(toUtf8(bytes, layout.encoding));
-    if (end === piece.end && bytes.at(-1) !== LF) {
-      await spool.write(Buffer.from(content.head.includes('\r\n') ? '\r\n' : '\n'));
-    }
   }
 }

@@ -111,7 +111,12 @@ function fromText(text: string, type: string, timestampFormat: string | undefine
   }
   if (type === INSTANT) {
     if (timestampFormat) return formattedTime(text, timestampFormat);
-    return castWhen(matches(`${ISO_DATE}([T ]${ISO_TIME})?`));
+    // Most times are recent and in UTC, which shows a year of four digits without the pattern's cost.
+    const recent = ['202', '203'].map((decade) => `${text} BETWEEN '${decade}0' AND '${decade}:'`);
+    return `CASE
+      WHEN ends_with(${text}, 'Z') AND (${recent.join(' OR ')}) THEN ${cast}
+      WHEN ${matches(`${ISO_DATE}([T ]${ISO_TIME})?`)} THEN ${cast}
+    END`;
   }
   if (type === 'DATE') {
     const iso = castWhen(matches(ISO_DATE));

@@ -31,12 +31,13 @@ export class Decoder {
   }
 
   /** The file is UTF-8, with any JSON as lines. Returns the count of rows, or undefined and adds none. */
-  insertFast(
+  async insertFast(
     file: CsvFile,
     layout: Layout,
     metadata: Metadata,
     into: ReadTarget,
   ): Promise<number | undefined> {
+    if (file.bytes === 0) return 0;
     if (layout.kind === 'csv')
       return insertCsv(file, layout.dialect, this.decoding, metadata, into);
     if (layout.kind === 'text') return insertLines(file, this.decoding, metadata, into);

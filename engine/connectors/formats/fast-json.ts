@@ -109,12 +109,15 @@ function hasNull(input: string, shape: Shape): string {
   return `(${[`${input} IS NULL`, ...within(input, shape, hasNull)].join(' OR ')})`;
 }
 
-/** Whether a list or map has a null for a list, struct or map. `from_json` makes one of any misfit. */
+/** Whether a list or map holds what `from_json` makes of a misfit: a null, or a struct of nulls. */
 function hasNullCollection(input: string, shape: Shape): string {
   const inner = within(input, shape, (part, partShape) => {
     if (partShape.kind === 'scalar') return 'false';
     const deeper = hasNullCollection(part, partShape);
-    return shape.kind === 'struct' ? deeper : `(${part} IS NULL OR ${deeper})`;
+    if (shape.kind === 'struct') return deeper;
+    const contents =
+      partShape.kind === 'struct' ? within(part, partShape, (field) => field) : [part];
+    return `(${contents.map((value) => `${value} IS NULL`).join(' AND ')} OR ${deeper})`;
   });
   return `(${inner.filter((test) => test !== 'false').join(' OR ') || 'false'})`;
 }

@@ -1,0 +1,258 @@
+import { describe, expect, test } from 'vitest';
+import {
+  connectionIn,
+  count,
+  idsOf,
+  jsonLines,
+  put,
+  readFile,
+  Run,
+  testFolder,
+} from '../source-harness.ts';
+
+const BAD = Symbol('bad');
+
+/** Each value in a file of its own, which the fast path gets to see, and then beside a bad record. */
+async function expectValues(type, cases, settings = {}) {
+  const folder = testFolder();
+  cases.forEach(([json], id) => put(folder, `${id}`, `{"v":${json}}\n`));
+  const schema = `v ${type}`;
+  const run = await Run.start(
+    { file: { path: '.', maxFilesPerTrigger: 1 }, schema, ...settings },
+    { folder },
+  );
+  const alone = [];
+  for (const [json] of cases) {
+    await run.restart();
+    const { rows } = await run.batch();
+    alone.push([json, rows.length > 0 ? rows[0].v : BAD]);
+  }
+  expect(alone).toEqual(cases);
+
+  const all = `broken\n${cases.map(([json]) => `{"v":${json}}\n`).join('')}`;
+  const { rows } = await readFile(all, { schema, ...settings });
+  expect(rows.map(({ v }) => v)).toEqual(cases.map(([, v]) => v).filter((v) => v !== BAD));
+}
+
+const bad = (...values) => values.map((json) => [json, BAD]);
+
+describe('a value fits its type exactly, or makes a bad record', () => {
+  test('integers', () =>
+    expectValues('BIGINT', [
+      ['"42"', '42'],
+      ['42.0', '42'],
+      ['1.5e3', '1500'],
+      ['" 007 "', '7'],
+      ['null', null],
+      ['9007199254740993', '9007199254740993'],
+      ['9007199254740993.0', '9007199254740993'],
+      ...bad('1.7', '1.0000000000000000001', '9223372036854775808', 'true', '"0x10"', '""', '[1]'),
+    ]));
+
+  test('decimals', () =>
+    expectValues('DECIMAL(38, 20)', [
+      ['1.12345678901234567891', '1.12345678901234567891'],
+      ['"25e-1"', '2.50000000000000000000'],
+      ...bad('1.123456789012345678912', '1e18'),
+    ]));
+
+  test('floats', () =>
+    expectValues('DOUBLE', [
+      ['0.1', 0.1],
+      ['"-Infinity"', -Infinity],
+      ['NaN', NaN],
+      ...bad('1e999', 'false', '"1,5"'),
+    ]));
+
+  test('text', () =>
+    expectValues('VARCHAR', [
+      ['42', '42'],
+      ['1.10', '1.10'],
+      ['1e2', '1e2'],
+      ['"a\\u0000\\ud83d\\ude00"', 'a\0😀'],
+      ['{"a": [1.10]}', '{"a":[1.10]}'],
+      ...bad('"\\ud83d"'),
+    ]));
+
+  test('times', () =>
+    expectValues('TIMESTAMP', [
+      ...[
+        '2001/01/31 00:47',
+        '2001-01-31T06:17:00+05:30',
+        '2001-01-31 01:47 +0100',
+        '31.01.2001 0:47',
+        '1/31/2001 12:47 AM',
+        'Wed, 31 Jan 2001 00:47:00 GMT',
+        'January 31, 2001 00:47',
+        '20010131T004700Z',
+        '2001-01-31 09:47:00 Asia/Tokyo',
+      ].map((text) => [`"${text}"`, '2001-01-31T00:47:00Z']),
+      ...bad(
+        '"01/02/2026"',
+        '"01/02/26"',
+        '"2026-02-30"',
+        '"infinity"',
+        '1740787210',
+        '"2026-01-01 10:00 CST"',
+      ),
+    ]));
+
+  test('counts of seconds', () =>
+    expectValues(
+      'TIMESTAMP',
+      [['"1.5"', '1970-01-01T00:00:01.5Z'], ...bad('1740787210123', '"x"')],
+      {
+        timestampFormat: 'epochSeconds',
+      },
+    ));
+
+  test('dates', () =>
+    expectValues('DATE', [['"2026-01-31T00:00:00"', '2026-01-31'], ...bad('"2026-01-31 10:00"')]));
+
+  test('lists, structs and maps', () =>
+    expectValues('STRUCT(a INTEGER[], m MAP(INTEGER, STRUCT(b INTEGER)))[]', [
+      [
+        '[{"a":[1,"2",null],"m":{"1":{"b":2}}},null]',
+        "[{'a': [1, 2, NULL], 'm': {1={'b': 2}}}, NULL]",
+      ],
+      ['[{"A":[1],"m":{"1":{" B ":2}}}]', "[{'a': [1], 'm': {1={'b': 2}}}]"],
+      ['[]', '[]'],
+      ...bad(
+        '[{"a":[1.5]}]',
+        '[{"a":1}]',
+        '[1]',
+        '{}',
+        '[{"m":{"x":null}}]',
+        '[{"m":{"1":null,"01":null}}]',
+        '[{"m":{"1":3}}]',
+      ),
+    ]));
+});
+
+test('a bad record has its file, line, text and cause, in any batch', async () => {
+  const content = `${jsonLines(count(5))}\nnull\n{"id":6}\n{"id":7,"ts":"01/02/2026"}\n`;
+  const { bad } = await readFile(content, {
+    schema: 'id INTEGER, ts TIMESTAMP',
+    maxRowsPerTrigger: 2,
+  });
+  expect(bad).toEqual([
+    { position: 'data, line 7', record: 'null', error: 'not a JSON object' },
+    {
+      position: 'data, line 9',
+      record: '{"id":7,"ts":"01/02/2026"}',
+      error: expect.stringMatching(/^ts: 01\/02\/2026 .* set timestampFormat .*"%d\/%m\/%Y"/),
+    },
+  ]);
+});
+
+test('a record without its event time is bad', async () => {
+  const settings = { schema: 'ts TIMESTAMP', watermark: { column: 'TS' } };
+  expect((await readFile('{"ts":null}', settings)).bad).toMatchObject([
+    { error: 'ts: the event time is missing' },
+  ]);
+});
+
+test.each([
+  ['json', '[{"id":1},\n{"id":2,"s":"open},\n{"id":3}]'],
+  ['json', '{\n"id":1\n}\n{\n"id":2,\n{\n"id":3\n}'],
+  ['csv', 'id,s\n1,a\n2,"open\n3,"c"\n'],
+  ['csv', 'id,s\n1,a\n2\n3,c\n'],
+])('a broken %s record swallows no other', async (format, content) => {
+  const { rows, bad } = await readFile(content, { format, schema: 'id INTEGER' });
+  expect([idsOf({ rows }), bad.length]).toEqual([[1, 3], 1]);
+});
+
+test.each([
+  ['lines', (big) => `{"id":1}\n${big}\n{"id":3}\nlast\n`, 'data, line 4'],
+  ['an array', (big) => `[{"id":1},${big},{"id":3},\nlast]`, 'data, line 2'],
+])(
+  'in %s, a record past the limit of size is bad, and its neighbours are read',
+  async (_, write, last) => {
+    const { rows, bad } = await readFile(write(`{"s":"${'x'.repeat(17 * 2 ** 20)}"}`), {
+      schema: 'id INTEGER',
+    });
+    expect(idsOf({ rows })).toEqual([1, 3]);
+    expect(bad).toMatchObject([{ error: 'larger than the limit of 16 MiB' }, { position: last }]);
+  },
+);
+
+test('a value nested past the limit is bad', async () => {
+  const nested = (depth) => `{"v":${'['.repeat(depth)}${']'.repeat(depth)}}\n`;
+  const { rows, bad } = await readFile(nested(1000) + nested(100_000), { schema: 'v JSON' });
+  expect([rows.length, bad]).toMatchObject([1, [{ error: expect.stringMatching(/1000 levels/) }]]);
+});
+
+describe('a file as people save it gives the rows of a clean one', () => {
+  const clean = 'shop_name,amount,day\nCafé €,1234.5,2026-01-31\nb,2,2026-02-13\n';
+  const utf16 = Buffer.from(`\ufeff${clean}`, 'utf16le');
+  test.each([
+    ['UTF-16', utf16],
+    ['big-endian UTF-16 without a mark', Buffer.from(utf16.subarray(2)).swap16()],
+    ['Windows-1252', Buffer.from(clean.replace('€', '\x80'), 'latin1')],
+    ['CR LF', clean.replaceAll('\n', '\r\n')],
+    ['CR', clean.replaceAll('\n', '\r')],
+    ['tabs', clean.replaceAll(',', '\t')],
+    ['spaces after commas', clean.replaceAll(',', ', ')],
+    ['decimal commas', clean.replaceAll(',', ';').replace('1234.5', '1.234,50')],
+    ['a title and blank rows', `Amount by shop,,\n\n${clean.replace('\nb', '\n,,\n\nb')}`],
+    ['other names', clean.replace('shop_name,amount', ' Shop Name ,AMOUNT')],
+    ['other dates', clean.replace('2026-01-31', '31/01/2026').replace('2026-02-13', '13 Feb 2026')],
+  ])('%s', async (_, content) => {
+    const schema = 'day DATE, shop_name VARCHAR, amount DECIMAL(9, 2)';
+    expect(await readFile(content, { format: 'csv', schema })).toMatchObject({
+      rows: [
+        { shop_name: 'Café €', amount: '1234.50', day: '2026-01-31' },
+        { shop_name: 'b', amount: '2.00', day: '2026-02-13' },
+      ],
+      bad: [],
+    });
+  });
+});
+
+test.each([
+  ['n;s\n1.234;a\n', /set csv.decimalSeparator/, { csv: { decimalSeparator: ',' } }, 1234],
+  ['n,s\n"1,234",a\n', /set csv.decimalSeparator/, { csv: { decimalSeparator: '.' } }, 1234],
+  ['5;a\n', /csv.header: false/, { csv: { header: false } }, 5],
+  [
+    Buffer.from('n,s,é\n5,\xff,\n'.replace('é', '\xc3\xa9'), 'latin1'),
+    /set encoding/,
+    { encoding: 'latin1' },
+    5,
+  ],
+])('ambiguous input %j names the setting that decides it', async (content, message, mend, n) => {
+  const settings = { format: 'csv', schema: 'n DOUBLE, s VARCHAR' };
+  expect((await readFile(content, settings)).bad).toMatchObject([
+    { error: expect.stringMatching(message) },
+  ]);
+  expect((await readFile(content, { ...settings, ...mend })).rows).toMatchObject([{ n }]);
+});
+
+test.each([
+  ['clean JSON', 'json', '{"id":1,"s":"a"}\n'],
+  ['JSON with missing fields', 'json', '{"id":1}\n'],
+  ['JSON in another letter case', 'json', '{"ID":1,"S":"a"}\n'],
+  ['clean CSV', 'csv', 'id,s\n1,\n'],
+])('once it has seen %s, a file of it takes one statement', async (_, format, content) => {
+  const folder = testFolder();
+  const run = await Run.start(
+    { file: { path: '.' }, format, schema: 'id INTEGER, s VARCHAR' },
+    { folder },
+  );
+  put(folder, 'a', content);
+  await run.batch();
+  put(folder, 'b', content);
+  const connection = await connectionIn();
+  const statements = [];
+  const counting = {
+    database: connection.database,
+    run: (sql) => (statements.push(sql), connection.run(sql)),
+  };
+  const [range] = (await run.plan()).ranges;
+  const counts = await run.reader.read(range, {
+    connection: counting,
+    rows: 'good',
+    badRecords: 'bad',
+  });
+  expect([counts.rows, statements.length]).toEqual([1, 1]);
+  expect(statements[0]).not.toContain('"c0"');
+});
