@@ -1,8 +1,50 @@
 #!/usr/bin/env node
 // Each command imports what it needs when it runs, so that none pays for another's start-up.
-import { Command } from 'commander';
+import { Command, CommanderError, InvalidArgumentError } from 'commander';
+import { WeirError } from '../engine/errors.ts';
+import { VERSION } from '../engine/version.ts';
 
-const program = new Command('weir').description('Streaming SQL, exactly once.');
+function count(text: string): number {
+  if (!/^[1-9]\d{0,8}$/.test(text))
+    throw new InvalidArgumentError('Expected a whole number above 0.');
+  return Number(text);
+}
+
+const program = new Command('weir')
+  .description('Streaming SQL, exactly once.')
+  .version(VERSION)
+  .exitOverride();
+
+program
+  .command('run')
+  .description('Runs a query here, on the engine that pods run. Ctrl-C stops it gracefully.')
+  .argument('<file>', 'a manifest with a StreamingQuery')
+  .option('--checkpoint <place>', 'a folder or a Redis URL', '.weir')
+  .option(
+    '--executors <count>',
+    'how many processes share the work; more than one takes Redis',
+    count,
+  )
+  .option('--progress <file>', 'appends a line of JSON for each batch')
+  .option('--port <port>', 'serves /metrics on 127.0.0.1', count)
+  .action(async (file, options) => (await import('./run.ts')).run(file, options));
+
+program
+  .command('check')
+  .description("Validates a query, and explains each step's operation, columns and state.")
+  .argument('<file>', 'a manifest with a StreamingQuery')
+  .action(async (file) => (await import('./check.ts')).check(file));
+
+program
+  .command('executor')
+  .description(
+    "Runs one of a query's executors, set up by its environment. The operator starts it.",
+  )
+  .action(async () => (await import('./executor.ts')).executor());
+
+program
+  .command('assist', { hidden: true })
+  .action(async () => (await import('./assistants.ts')).assist());
 
 program
   .command('operator')
@@ -11,4 +53,11 @@ program
   .option('--port <port>', 'where /healthz, /readyz and /metrics are served', '8080')
   .action(async (options) => (await import('./operator.ts')).operator(options));
 
-await program.parseAsync();
+/** 1: it failed while running. 2: it was refused, and nothing was touched. */
+function exitCodeFor(error: unknown): number {
+  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
+  console.error(error instanceof WeirError ? `weir: ${error.message}` : error);
+  return error instanceof WeirError && error.kind === 'invalid' ? 2 : 1;
+}
+
+process.exitCode = await program.parseAsync().then(() => process.exitCode, exitCodeFor);

@@ -24,6 +24,9 @@ export interface CheckpointOptions {
 export interface Checkpoint {
   readonly id: string;
 
+  /** For the writes from now on. */
+  setDurability(durability: Durability): void;
+
   /** Undefined while another holder's lease runs. */
   acquireLease(holder: string, ttlMs: number): Promise<Lease | undefined>;
   /** Throws `LeaseLost` when the lease has passed to another, as do all calls that take one. */

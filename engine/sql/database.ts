@@ -4,6 +4,7 @@ import { type DuckDBConnection, DuckDBInstance, type JS } from '@duckdb/node-api
 import type { Column } from './columns.ts';
 import { quoteText } from './quote.ts';
 import { makeScratchFolder } from './scratch.ts';
+import { SpillMeter } from './spill.ts';
 
 export interface DatabaseOptions {
   readonly timeZone?: string;
@@ -13,18 +14,22 @@ export interface DatabaseOptions {
   readonly sealed?: boolean;
 }
 
+const INTERRUPT_EVERY_MS = 100;
+
 export type Row = Record<string, JS>;
 
 /** An embedded DuckDB that lives in memory, and spills to a scratch folder. */
 export class Database {
   readonly #instance: DuckDBInstance;
   readonly #folder: string;
-  readonly #connections: Connection[] = [];
+  readonly #connections = new Set<Connection>();
+  readonly #spill: SpillMeter;
   #filesNamed = 0;
 
   private constructor(instance: DuckDBInstance, folder: string) {
     this.#instance = instance;
     this.#folder = folder;
+    this.#spill = new SpillMeter(join(folder, 'spill'));
   }
 
   static async open(options: DatabaseOptions = {}): Promise<Database> {
@@ -34,13 +39,10 @@ export class Database {
       autoinstall_known_extensions: 'false',
       autoload_known_extensions: 'false',
       ...(options.threads && { threads: String(options.threads) }),
-      ...(options.memoryBytes && { memory_limit: `${Math.floor(options.memoryBytes)}B` }),
     });
     const database = new Database(instance, folder);
     try {
-      const connection = await database.connect();
-      await connection.run(`SET GLOBAL TimeZone = ${quoteText(options.timeZone ?? 'UTC')}`);
-      if (options.sealed) await connection.run('SET enable_external_access = false');
+      await database.configure({ timeZone: 'UTC', ...options });
     } catch (error) {
       await database.close();
       throw error;
@@ -48,9 +50,24 @@ export class Database {
     return database;
   }
 
+  /** Changes settings for every connection. Those left out stay as they are. */
+  async configure({ timeZone, threads, memoryBytes, sealed }: DatabaseOptions): Promise<void> {
+    const connection = await this.connect();
+    try {
+      if (timeZone) await connection.run(`SET GLOBAL TimeZone = ${quoteText(timeZone)}`);
+      if (threads) await connection.run(`SET threads = ${threads}`);
+      if (memoryBytes) await connection.run(`SET memory_limit = '${Math.floor(memoryBytes)}B'`);
+      if (sealed) await connection.run('SET enable_external_access = false');
+    } finally {
+      connection.close();
+    }
+  }
+
   async connect(): Promise<Connection> {
-    const connection = new Connection(this, await this.#instance.connect());
-    this.#connections.push(connection);
+    const connection: Connection = new Connection(this, await this.#instance.connect(), () =>
+      this.#connections.delete(connection),
+    );
+    this.#connections.add(connection);
     return connection;
   }
 
@@ -59,8 +76,14 @@ export class Database {
     return join(this.#folder, `${++this.#filesNamed}.${extension}`);
   }
 
+  /** How much the spill files have grown since the last call. */
+  newlySpilledBytes(): number {
+    return this.#spill.takeBytes();
+  }
+
   async close(): Promise<void> {
-    for (const connection of this.#connections.splice(0)) connection.native.closeSync();
+    for (const connection of this.#connections) connection.close();
+    this.#spill.close();
     this.#instance.closeSync();
     await rm(this.#folder, { recursive: true, force: true });
   }
@@ -70,10 +93,30 @@ export class Database {
 export class Connection {
   readonly database: Database;
   readonly native: DuckDBConnection;
+  readonly #onClose: () => void;
 
-  constructor(database: Database, native: DuckDBConnection) {
+  constructor(database: Database, native: DuckDBConnection, onClose: () => void) {
+    this.#onClose = onClose;
     this.database = database;
     this.native = native;
+  }
+
+  close(): void {
+    this.native.closeSync();
+    this.#onClose();
+  }
+
+  /** Runs `work`, whose statements on this connection fail soon after `signal` aborts. */
+  async interruptedBy<T>(signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+    // An interrupt is lost if it comes between two statements, so it is repeated.
+    const timer = setInterval(() => signal.aborted && this.native.interrupt(), INTERRUPT_EVERY_MS);
+    try {
+      return await work();
+    } catch (error) {
+      throw signal.aborted ? signal.reason : error;
+    } finally {
+      clearInterval(timer);
+    }
   }
 
   /** Returns how many rows the last statement inserted, deleted or copied. */

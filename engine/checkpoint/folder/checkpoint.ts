@@ -12,6 +12,7 @@ import {
 } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
+import type { Durability } from '../../../crds/streaming-query.ts';
 import { WeirError } from '../../errors.ts';
 import { randomId } from '../names.ts';
 import {
@@ -60,7 +61,7 @@ export class FolderCheckpoint implements Checkpoint {
   readonly #path: string;
   readonly #headPath: string;
   readonly #recordsPath: string;
-  readonly #fsync: boolean;
+  #fsync: boolean;
   readonly #lease: LeaseFolder;
   readonly #parts: PartsFolder;
 
@@ -73,6 +74,10 @@ export class FolderCheckpoint implements Checkpoint {
     this.#fsync = fsync;
     this.#lease = new LeaseFolder(join(path, 'lease'));
     this.#parts = new PartsFolder(join(path, 'parts'));
+  }
+
+  setDurability(durability: Durability): void {
+    this.#fsync = durability !== 'memory';
   }
 
   acquireLease(holder: string, ttlMs: number): Promise<Lease | undefined> {

@@ -1,6 +1,7 @@
 // The head, the lease and the records are fields of one hash, so one script checks and writes them.
 import { z } from 'zod';
 import type { Script, ScriptArgument } from '../../redis/script.ts';
+import type { Durability } from '../../../crds/streaming-query.ts';
 import { randomId } from '../names.ts';
 import type { Checkpoint, Head, Lease, Network, PartOptions } from '../store.ts';
 import { checkRoom } from './health.ts';
@@ -20,6 +21,10 @@ export class RedisCheckpoint implements Checkpoint {
     this.id = session.id;
     this.network = new RedisNetwork(session);
     this.#session = session;
+  }
+
+  setDurability(durability: Durability): void {
+    this.#session.durability = durability;
   }
 
   async acquireLease(holder: string, ttlMs: number): Promise<Lease | undefined> {

@@ -10,13 +10,13 @@ export class Session {
   readonly id: string;
   readonly keys: Keys;
   readonly lanes: Lanes;
-  readonly #durability: Durability;
+  durability: Durability;
 
   constructor(id: string, lanes: Lanes, durability: Durability) {
     this.id = id;
     this.keys = keysOf(id);
     this.lanes = lanes;
-    this.#durability = durability;
+    this.durability = durability;
   }
 
   run<T>(lane: RedisConnection, key: string, work: Work<T>): Promise<T> {
@@ -31,7 +31,7 @@ export class Session {
   write<T>(lane: RedisConnection, key: string, work: Work<T>): Promise<T> {
     return this.run(lane, key, async (client) => {
       const result = await work(client);
-      if (result !== null) await awaitDurability(client, this.#durability, lane.maxBlockMs);
+      if (result !== null) await awaitDurability(client, this.durability, lane.maxBlockMs);
       return result;
     });
   }

@@ -1,0 +1,100 @@
+// The other executors of `weir run`: processes that work for it, and end when it does.
+import { type ChildProcess, fork } from 'node:child_process';
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Durability } from '../crds/streaming-query.ts';
+import { openStore } from '../engine/checkpoint/open.ts';
+import { WeirError } from '../engine/errors.ts';
+import { serve } from '../engine/runtime/serve.ts';
+import type { Manifest } from './manifest.ts';
+import { localSurroundings } from './surroundings.ts';
+
+const RESTART_AFTER_MS = 1000;
+const EXIT_LIMIT_MS = 5000;
+
+/** Sent as a message, since arguments would show passwords to other users. */
+interface Briefing extends Pick<Manifest, 'folder' | 'secrets'> {
+  readonly url: string;
+  readonly checkpointId: string;
+  readonly defaultDurability: Durability | undefined;
+}
+
+export class Assistants {
+  readonly #manifest: Manifest;
+  readonly #url: string;
+  readonly #children = new Set<ChildProcess>();
+  #isStopping = false;
+
+  constructor(manifest: Manifest, url: string) {
+    this.#manifest = manifest;
+    this.#url = url;
+  }
+
+  async start(
+    count: number,
+    checkpointId: string,
+    defaultDurability: Durability | undefined,
+  ): Promise<void> {
+    const { folder, secrets } = this.#manifest;
+    const briefing = { folder, secrets, url: this.#url, checkpointId, defaultDurability };
+    await Promise.all(Array.from({ length: count }, () => this.#spawn(briefing)));
+  }
+
+  async stop(): Promise<void> {
+    this.#isStopping = true;
+    const endings = [...this.#children].map(async (child) => {
+      const timer = setTimeout(() => child.kill('SIGKILL'), EXIT_LIMIT_MS);
+      if (child.connected) child.disconnect();
+      await once(child, 'exit');
+      clearTimeout(timer);
+    });
+    await Promise.all(endings);
+  }
+
+  /** Resolves once the executor has joined. One that dies later is replaced. */
+  #spawn(briefing: Briefing): Promise<void> {
+    const child = fork(process.argv[1] ?? '', ['assist'], {
+      stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
+    });
+    this.#children.add(child);
+    return new Promise((resolve, reject) => {
+      child.on('message', (message) =>
+        message === 'listening' ? child.send(briefing) : resolve(),
+      );
+      child.on('error', reject).once('exit', async () => {
+        this.#children.delete(child);
+        reject(new WeirError('permanent', 'ExecutorLost', 'an executor ended as it started'));
+        await sleep(RESTART_AFTER_MS, undefined, { ref: false });
+        if (!this.#isStopping) this.#spawn(briefing).catch(() => undefined);
+      });
+    });
+  }
+}
+
+/** The child's side. */
+export async function assist(): Promise<void> {
+  const leave = new AbortController();
+  // The whole process group gets these, and it is for the parent to stop the query in good order.
+  for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => undefined);
+  process.once('disconnect', () => {
+    leave.abort();
+    setTimeout(() => process.exit(1), EXIT_LIMIT_MS).unref();
+  });
+  const briefed = new Promise<Briefing>((resolve) => process.once('message', resolve));
+  process.send?.('listening');
+  const { url, checkpointId, defaultDurability, ...manifest } = await briefed;
+
+  const store = await openStore(url);
+  const surroundings = { ...localSurroundings(manifest, url), defaultDurability };
+  const onJoined = (): void => void (process.connected && process.send?.('joined'));
+  await serve({
+    store,
+    checkpointId,
+    surroundings,
+    host: `run-${process.pid}`,
+    leave: leave.signal,
+    mayDrive: false,
+    onJoined,
+  });
+  await store.close();
+}

@@ -1,0 +1,105 @@
+// Reads a manifest as people save it: YAML or JSON, in UTF-8 or UTF-16, among other documents.
+import { readFile, stat } from 'node:fs/promises';
+import { dirname, resolve } from 'node:path';
+import { parseAllDocuments } from 'yaml';
+import { z } from 'zod';
+import { parseQuery } from '../crds/parse.ts';
+import type { StreamingQuery } from '../crds/streaming-query.ts';
+import { codeOf, invalidSpec, messageOf } from '../engine/errors.ts';
+
+const MAX_BYTES = 4 * 1024 * 1024;
+const MAX_ALIASES = 1000;
+
+const values = z.record(z.string(), z.coerce.string()).default({});
+const secret = z.object({
+  kind: z.literal('Secret'),
+  metadata: z.object({ name: z.string() }),
+  data: values,
+  stringData: values,
+});
+const list = z.object({ kind: z.string().endsWith('List'), items: z.array(z.unknown()) });
+const named = z.object({
+  kind: z.string(),
+  metadata: z.object({ name: z.string().optional() }).optional(),
+});
+
+export interface Manifest {
+  readonly query: StreamingQuery;
+  /** What relative paths start from. */
+  readonly folder: string;
+  /** The Secrets in the same file, by `NAME/KEY`. */
+  readonly secrets: Readonly<Record<string, string>>;
+}
+
+export async function loadManifest(file: string): Promise<Manifest> {
+  const documents = parseDocuments(file, await readText(file)).flatMap(
+    (each) => list.safeParse(each).data?.items ?? [each],
+  );
+  const queries = documents.filter((each) => named.safeParse(each).data?.kind === 'StreamingQuery');
+  if (queries.length > 1) {
+    const names = queries.map((each) => named.safeParse(each).data?.metadata?.name);
+    throw invalidSpec(
+      `${file} has several queries (${names.join(', ')}). Give each a file of its own`,
+    );
+  }
+  if (queries.length === 0 && documents.length !== 1)
+    throw invalidSpec(`${file} has no StreamingQuery`);
+  const parsed = parseQuery(queries[0] ?? documents[0]);
+  if ('problems' in parsed)
+    throw invalidSpec(parsed.problems.map((problem) => `${file}: ${problem}`).join('\n      '));
+  return { query: parsed.value, folder: dirname(resolve(file)), secrets: secretsIn(documents) };
+}
+
+export function checkpointNameOf({ metadata, spec }: StreamingQuery): string {
+  return spec.checkpoint.name ?? `${metadata.namespace ?? 'default'}/${metadata.name}`;
+}
+
+async function readText(file: string): Promise<string> {
+  try {
+    if ((await stat(file)).size > MAX_BYTES)
+      throw new Error(`it is larger than ${MAX_BYTES / 2 ** 20} MiB`);
+    return decode(await readFile(file));
+  } catch (error) {
+    throw invalidSpec(
+      `cannot read ${file}: ${codeOf(error) === 'ENOENT' ? 'there is no such file' : messageOf(error)}`,
+    );
+  }
+}
+
+function decode(bytes: Buffer): string {
+  if (bytes[0] === 0xff || bytes[1] === 0) return new TextDecoder('utf-16le').decode(bytes);
+  if (bytes[0] === 0xfe || bytes[0] === 0) return new TextDecoder('utf-16be').decode(bytes);
+  try {
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+  } catch {
+    // Without `stream`, some versions of Node take this for Latin-1.
+    return new TextDecoder('windows-1252').decode(bytes, { stream: true });
+  }
+}
+
+function parseDocuments(file: string, text: string): unknown[] {
+  try {
+    return parseAllDocuments(text.replace(/\r\n?/g, '\n'), { merge: true, logLevel: 'error' })
+      .map((document): unknown => {
+        if (document.errors[0]) throw document.errors[0];
+        return document.toJS({ maxAliasCount: MAX_ALIASES });
+      })
+      .filter((document) => document !== null);
+  } catch (error) {
+    // The rest of the message quotes the file, which may hold a password.
+    throw invalidSpec(`${file} is not valid YAML: ${messageOf(error).replace(/:?\n[^]*/, '')}`);
+  }
+}
+
+function secretsIn(documents: readonly unknown[]): Record<string, string> {
+  const entries = documents
+    .flatMap((document) => secret.safeParse(document).data ?? [])
+    .flatMap(({ metadata, data, stringData }) => [
+      ...Object.entries(data).map(([key, value]) => [
+        `${metadata.name}/${key}`,
+        Buffer.from(value, 'base64').toString(),
+      ]),
+      ...Object.entries(stringData).map(([key, value]) => [`${metadata.name}/${key}`, value]),
+    ]);
+  return Object.fromEntries(entries);
+}

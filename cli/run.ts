@@ -1,0 +1,112 @@
+import { randomUUID } from 'node:crypto';
+import { appendFileSync, mkdirSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { MAX_EXECUTORS } from '../crds/streaming-query.ts';
+import { isStoreUrl, openStore } from '../engine/checkpoint/open.ts';
+import { invalidSpec, messageOf } from '../engine/errors.ts';
+import { asSparkProgress } from '../engine/monitoring/progress.ts';
+import { Stopping } from '../engine/runtime/driver/stopping.ts';
+import { allOf, type Observer } from '../engine/monitoring/observer.ts';
+import { runQuery } from '../engine/runtime/run.ts';
+import { Assistants } from './assistants.ts';
+import { checkpointNameOf, loadManifest, type Manifest } from './manifest.ts';
+import { StatusLine } from './status-line.ts';
+import { localSurroundings } from './surroundings.ts';
+
+export interface RunFlags {
+  readonly checkpoint: string;
+  readonly executors?: number;
+  readonly progress?: string;
+  readonly port?: number;
+}
+
+export async function run(file: string, flags: RunFlags): Promise<void> {
+  const manifest = await loadManifest(file);
+  const { query } = manifest;
+  const url = isStoreUrl(flags.checkpoint) ? flags.checkpoint : undefined;
+  const executors = executorsFor(manifest, flags, url);
+  const local = localSurroundings(manifest, url);
+  if (query.spec.suspend)
+    return local.log('warn', 'spec.suspend is true, so the query stays stopped');
+
+  const line = new StatusLine(process.stderr);
+  const stopping = stopOnSignals(line);
+  const store = await openStore(flags.checkpoint);
+  const assistants = new Assistants(manifest, flags.checkpoint);
+  const monitor = flags.port === undefined ? undefined : await monitorOn(flags.port, manifest);
+  try {
+    const observer = allOf([
+      line,
+      monitor?.observer,
+      flags.progress === undefined
+        ? undefined
+        : progressWriter(flags.progress, query.metadata.name),
+    ]);
+    const report = await runQuery({
+      store,
+      checkpointName: checkpointNameOf(query),
+      spec: query.spec,
+      surroundings: line.around({ ...local, observer }),
+      stopping,
+      executors,
+      startOthers: (id, { defaultDurability }) =>
+        assistants.start(executors - 1, id, defaultDurability),
+    });
+    line.finish(report);
+  } finally {
+    line.clear();
+    await Promise.all([assistants.stop(), monitor?.close(), store.close()]);
+  }
+}
+
+/** A manifest written for a cluster runs on one executor when the checkpoint is in a folder. */
+function executorsFor({ query }: Manifest, flags: RunFlags, url: string | undefined): number {
+  const executors = flags.executors ?? (url ? query.spec.executors : undefined) ?? 1;
+  if (executors > MAX_EXECUTORS) throw invalidSpec(`--executors: at most ${MAX_EXECUTORS}`);
+  if (executors > 1 && !url)
+    throw invalidSpec('more than one executor takes Redis. Add --checkpoint redis://HOST:PORT');
+  return executors;
+}
+
+function stopOnSignals(line: StatusLine): Stopping {
+  const stopping = new Stopping();
+  let firstAtMs: number | undefined;
+  const onSignal = (): void => {
+    // A terminal and a parent such as npm may both pass on the same Ctrl-C.
+    if (firstAtMs !== undefined)
+      return performance.now() - firstAtMs > 500 ? stopping.abandon() : undefined;
+    firstAtMs = performance.now();
+    line.say('stopping. Press Ctrl-C again to give up the work in flight');
+    stopping.begin('Interrupted');
+  };
+  process.on('SIGINT', onSignal).on('SIGTERM', onSignal);
+  return stopping;
+}
+
+function progressWriter(file: string, name: string): Observer {
+  try {
+    mkdirSync(dirname(file), { recursive: true });
+    appendFileSync(file, '');
+  } catch (error) {
+    throw invalidSpec(`--progress: ${messageOf(error)}`);
+  }
+  const query = { name, runId: randomUUID() };
+  return {
+    onBatch: (progress) =>
+      appendFileSync(file, `${JSON.stringify(asSparkProgress(query, progress))}\n`),
+  };
+}
+
+async function monitorOn(
+  port: number,
+  { query: { metadata } }: Manifest,
+): Promise<{ observer: Observer; close(): Promise<void> }> {
+  const { startMonitor } = await import('../engine/monitoring/server.ts');
+  return startMonitor({
+    host: '127.0.0.1',
+    port,
+    namespace: metadata.namespace ?? 'default',
+    query: metadata.name,
+    isReady: () => true,
+  });
+}

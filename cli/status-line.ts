@@ -1,0 +1,77 @@
+// One line of live progress at the foot of a terminal. Elsewhere it shows nothing.
+import type { WriteStream } from 'node:tty';
+import { formatDuration } from '../crds/duration.ts';
+import type { Report } from '../engine/checkpoint/control.ts';
+import type { Observer } from '../engine/monitoring/observer.ts';
+import { backlogRowsOf, inputRowsOf, type Progress } from '../engine/monitoring/progress.ts';
+import type { Surroundings } from '../engine/runtime/environment.ts';
+
+export class StatusLine implements Observer {
+  readonly #stream: WriteStream;
+  readonly #startMs = performance.now();
+  #text = '';
+  #rows = 0;
+  #batches = 0;
+
+  constructor(stream: WriteStream) {
+    this.#stream = stream;
+  }
+
+  onBatch(progress: Progress): void {
+    this.#rows += inputRowsOf(progress);
+    this.#batches++;
+    if (!this.#stream.isTTY) return;
+    const backlogRows = backlogRowsOf(progress);
+    const parts = [
+      `batch ${progress.batchId} took ${formatDuration(progress.processingMs)}`,
+      `${grouped(this.#rows)} rows`,
+      backlogRows > 0 && `about ${grouped(backlogRows)} to go`,
+      progress.watermark?.time && `watermark ${progress.watermark.time}`,
+    ];
+    this.#text = parts.filter(Boolean).join(', ');
+    this.#draw(this.#text);
+  }
+
+  /** Surroundings whose output goes above the line. */
+  around(surroundings: Surroundings): Surroundings {
+    return {
+      ...surroundings,
+      print: async (text) => {
+        this.clear();
+        await surroundings.print(text);
+        this.#draw(this.#text);
+      },
+      log: (...entry) => {
+        this.clear();
+        surroundings.log(...entry);
+        this.#draw(this.#text);
+      },
+    };
+  }
+
+  say(message: string): void {
+    this.clear();
+    this.#stream.write(`weir: ${message}\n`);
+  }
+
+  finish({ state, stopReason }: Report): void {
+    const seconds = ((performance.now() - this.#startMs) / 1000).toFixed(1);
+    const batches = `${grouped(this.#batches)} ${this.#batches === 1 ? 'batch' : 'batches'}`;
+    this.say(
+      `${state}${stopReason ? ` (${stopReason})` : ''}: ${grouped(this.#rows)} rows in ${batches}, ${seconds} s`,
+    );
+  }
+
+  clear(): void {
+    this.#draw('');
+  }
+
+  #draw(text: string): void {
+    if (this.#text)
+      this.#stream.write(`\r\u001b[K${text.slice(0, (this.#stream.columns || 80) - 1)}`);
+  }
+}
+
+function grouped(count: number): string {
+  return String(Math.round(count)).replace(/\B(?=(\d{3})+$)/g, ',');
+}

@@ -1,0 +1,54 @@
+// The world as the engine sees it from a terminal.
+import type { SecretRef } from '../crds/fields.ts';
+import { codeOf, WeirError } from '../engine/errors.ts';
+import type { Log } from '../engine/log.ts';
+import type { Surroundings } from '../engine/runtime/environment.ts';
+import type { Manifest } from './manifest.ts';
+
+export function localSurroundings(
+  { folder, secrets }: Pick<Manifest, 'folder' | 'secrets'>,
+  checkpointUrl?: string,
+): Surroundings {
+  return {
+    folder,
+    checkpointUrl,
+    readSecret: async (ref) => readSecret(secrets, ref),
+    print,
+    terminal: process.stdout.isTTY === true,
+    nowMs: Date.now,
+    log: plainLog,
+  };
+}
+
+/** An error that ends the run is printed as it does, so it is not logged as well. */
+const plainLog: Log = (level, message) => {
+  if (level !== 'error')
+    process.stderr.write(`weir: ${level === 'warn' ? 'warning: ' : ''}${message}\n`);
+};
+
+function readSecret(
+  secrets: Manifest['secrets'],
+  { secretKeyRef: { name, key } }: SecretRef,
+): string {
+  const variable = `WEIR_SECRET_${name}_${key}`.toUpperCase().replace(/[^A-Z0-9]/g, '_');
+  const value = process.env[variable] ?? secrets[`${name}/${key}`];
+  if (value !== undefined) return value;
+  throw new WeirError(
+    'permanent',
+    'SecretMissing',
+    `key ${key} of Secret ${name} is not there. Set ${variable}, or add the Secret to the manifest's file`,
+  );
+}
+
+// A write's own callback hears of its failure.
+process.stdout.on('error', () => undefined);
+
+export function print(text: string | Uint8Array): Promise<void> {
+  return new Promise((resolve, reject) => {
+    process.stdout.write(text, (error) => {
+      if (!error) return resolve();
+      const cause = codeOf(error) === 'EPIPE' ? 'it was closed' : error.message;
+      reject(new WeirError('permanent', 'SinkFailed', `cannot write to standard output: ${cause}`));
+    });
+  });
+}

@@ -1,0 +1,190 @@
+// The lease holder's hand on a checkpoint. It makes commits one at a time, each a function of the
+// head before it, and it alone deletes: what no manifest, pin or open attempt has a claim on.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { WeirError } from '../errors.ts';
+import {
+  decodeManifest,
+  emptyManifest,
+  encodeManifest,
+  type Manifest,
+  segmentsOf,
+} from './manifest.ts';
+import { attemptOf, partsOf, type SegmentRef } from './segment.ts';
+import type { Checkpoint, Lease } from './store.ts';
+
+const PIN_PREFIX = 'pin.';
+const RETRY_MS = 100;
+
+export type Update = (head: Manifest) => Manifest;
+
+export class Journal {
+  readonly checkpoint: Checkpoint;
+  readonly lease: Lease;
+  readonly #signal: AbortSignal;
+  #head: Manifest;
+  #headId: string | undefined;
+  readonly #pins = new Map<string, Manifest>();
+  readonly #openAttempts = new Set<string>();
+  #idsGiven = 0;
+  #lastTurn: Promise<unknown> = Promise.resolve();
+  #garbage: string[] = [];
+
+  private constructor(checkpoint: Checkpoint, lease: Lease, signal: AbortSignal) {
+    this.checkpoint = checkpoint;
+    this.lease = lease;
+    this.#signal = signal;
+    this.#head = emptyManifest(this.newId());
+  }
+
+  /** `signal` ends the wait for a commit whose outcome is not known. */
+  static async open(checkpoint: Checkpoint, lease: Lease, signal: AbortSignal): Promise<Journal> {
+    const journal = new Journal(checkpoint, lease, signal);
+    const head = await checkpoint.readHead();
+    if (head) [journal.#head, journal.#headId] = [decodeManifest(head.manifest), head.id];
+    for (const [name, manifest] of await readPins(checkpoint)) journal.#pins.set(name, manifest);
+    return journal;
+  }
+
+  get head(): Manifest {
+    return this.#head;
+  }
+
+  get pins(): ReadonlyMap<string, Manifest> {
+    return this.#pins;
+  }
+
+  /** No other lease holder can make the same one. */
+  newId(): string {
+    const token = this.lease.token.replace(/[^a-z0-9]/gi, '').slice(0, 12);
+    return `${this.lease.epoch}-${token}-${++this.#idsGiven}`;
+  }
+
+  /** Segments named after an attempt are safe from clean-up from its beginning to its end. */
+  begin(): string {
+    const attempt = this.newId();
+    this.#openAttempts.add(attempt);
+    return attempt;
+  }
+
+  end(attempt: string): void {
+    this.#openAttempts.delete(attempt);
+  }
+
+  async attempt<T>(work: (attempt: string) => Promise<T>): Promise<T> {
+    const attempt = this.begin();
+    try {
+      return await work(attempt);
+    } finally {
+      this.end(attempt);
+    }
+  }
+
+  commit(update: Update): Promise<void> {
+    return this.#inTurn(async () => {
+      const [before, after] = [this.#head, update(this.#head)];
+      const head = { id: this.newId(), manifest: encodeManifest(after) };
+      await this.#untilKnown(() => this.checkpoint.commit(this.lease, this.#headId, head));
+      [this.#head, this.#headId] = [after, head.id];
+      this.discard(segmentsOf(before));
+    });
+  }
+
+  /** Keeps the head's segments under a name, until `unpin`. */
+  pin(name: string): Promise<void> {
+    return this.#inTurn(async () => {
+      const text = encodeManifest(this.#head);
+      await this.#untilKnown(() =>
+        this.checkpoint.writeRecord(PIN_PREFIX + name, text, this.lease),
+      );
+      this.#pins.set(name, this.#head);
+    });
+  }
+
+  unpin(name: string): Promise<void> {
+    return this.#inTurn(async () => {
+      const pinned = this.#pins.get(name);
+      await this.#untilKnown(() =>
+        this.checkpoint.writeRecord(PIN_PREFIX + name, undefined, this.lease),
+      );
+      this.#pins.delete(name);
+      if (pinned) this.discard(segmentsOf(pinned));
+    });
+  }
+
+  names(segment: string): boolean {
+    return segmentsOf(this.#head).some(({ name }) => name === segment);
+  }
+
+  /** Marks those of these segments that nothing names for the next `collect`. */
+  discard(segments: readonly SegmentRef[]): void {
+    const live = this.#liveParts();
+    this.#garbage.push(...segments.flatMap(partsOf).filter((part) => !live.has(part)));
+  }
+
+  async collect(): Promise<void> {
+    const parts = this.#garbage.splice(0);
+    if (parts.length > 0) await this.checkpoint.deleteParts(this.lease, parts);
+  }
+
+  /** Also finds the leftovers of attempts that can no longer commit. */
+  async sweep(): Promise<void> {
+    const stored = await this.checkpoint.listParts();
+    // In turn, since a commit in flight may be about to name some of them.
+    await this.#inTurn(async () => {
+      const live = this.#liveParts();
+      this.#garbage.push(
+        ...stored.filter((part) => !live.has(part) && !this.#openAttempts.has(attemptOf(part))),
+      );
+    });
+    await this.collect();
+  }
+
+  #liveParts(): Set<string> {
+    return new Set([this.#head, ...this.#pins.values()].flatMap(segmentsOf).flatMap(partsOf));
+  }
+
+  /** Once a turn has failed, the stored head is not known, and so every later turn fails too. */
+  #inTurn(work: () => Promise<void>): Promise<void> {
+    const turn = this.#lastTurn.then(work);
+    this.#lastTurn = turn;
+    return turn;
+  }
+
+  /** A write that timed out may have happened. It is safe to repeat, and repeating it tells. */
+  async #untilKnown(write: () => Promise<void>): Promise<void> {
+    for (;;) {
+      try {
+        return await write();
+      } catch (error) {
+        const mayPass =
+          error instanceof WeirError && ['StoreUnavailable', 'StoreFull'].includes(error.reason);
+        if (!mayPass) throw new JournalBroken(error);
+        await sleep(RETRY_MS, undefined, { signal: this.#signal });
+      }
+    }
+  }
+}
+
+/** The journal can commit no more. Its holder starts again from the store, with a new lease. */
+export class JournalBroken extends WeirError {
+  constructor(cause: unknown) {
+    const known =
+      cause instanceof WeirError
+        ? cause
+        : new WeirError('transient', 'StoreUnavailable', String(cause));
+    super(known.kind, known.reason, known.message, { cause });
+  }
+}
+
+export async function readPins(checkpoint: Checkpoint): Promise<Map<string, Manifest>> {
+  const records = [...(await checkpoint.readRecords(PIN_PREFIX))];
+  return new Map(
+    records.map(([name, text]) => [name.slice(PIN_PREFIX.length), decodeManifest(text)]),
+  );
+}
+
+/** For those who only look. Undefined before the first commit. */
+export async function readManifest(checkpoint: Checkpoint): Promise<Manifest | undefined> {
+  const head = await checkpoint.readHead();
+  return head && decodeManifest(head.manifest);
+}

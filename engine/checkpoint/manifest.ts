@@ -1,0 +1,158 @@
+// A manifest is all that a query is, as of one commit. This file is the checkpoint's format: a
+// change to it needs a new FORMAT_VERSION, and a way to read every earlier one.
+import { crc32 } from 'node:zlib';
+import { z } from 'zod';
+import { WeirError } from '../errors.ts';
+import type { Json } from '../json.ts';
+import { damaged, type SegmentRef, segmentRef } from './segment.ts';
+
+export const FORMAT_VERSION = 1;
+
+const json = z.custom<Json>();
+
+/** A set of key groups, as a hexadecimal bit mask. */
+const keyGroups = z.string();
+
+/** A key with its value, or alone for a key that was removed. */
+const ledgerEntry = z.union([z.tuple([z.string(), json]), z.tuple([z.string()])]);
+export type LedgerEntry = z.output<typeof ledgerEntry>;
+
+const source = z.object({
+  name: z.string(),
+  offset: json.optional(),
+  ledger: z.object({
+    segments: z.array(z.object({ segment: segmentRef, entries: z.number() })),
+    recent: z.array(ledgerEntry),
+  }),
+  /** Each partition's highest event time. */
+  highestUs: z.array(z.tuple([z.string(), z.number()])),
+  watermarkUs: z.number(),
+  /** When it last had input, and its watermark then. An idle source moves on from there. */
+  lastInput: z.object({ atUs: z.number(), watermarkUs: z.number() }),
+});
+export type SourceRecord = z.output<typeof source>;
+
+const due = z.object({ watermarkUs: z.number().optional(), clockUs: z.number().optional() });
+export type Due = z.output<typeof due>;
+
+const step = z.object({
+  name: z.string(),
+  /** What its state tables are stored under. A rename keeps it; a rewrite takes a new one. */
+  storage: z.string(),
+  watermarkUs: z.number(),
+  /** The watermark that it passes on, which rows that it still holds may keep lower. */
+  passedUs: z.number(),
+  /** When its state next has something to emit or forget, at the earliest. */
+  due,
+});
+export type StepRecord = z.output<typeof step>;
+
+const stateSegment = z.object({
+  segment: segmentRef,
+  keyGroups,
+  tables: z.array(z.object({ name: z.string(), added: z.number(), removed: z.number() })),
+});
+export type StateSegment = z.output<typeof stateSegment>;
+
+/** The rows added, with ids from `firstRowId` up to `endRowId`, and the older rows removed. */
+const layer = z.object({
+  firstRowId: z.number(),
+  endRowId: z.number(),
+  segments: z.array(stateSegment),
+});
+export type Layer = z.output<typeof layer>;
+
+const state = z.object({
+  /** The attempt that last changed it. Compaction does not. */
+  version: z.string(),
+  nextRowId: z.number(),
+  /** Oldest first. */
+  layers: z.array(layer),
+});
+export type StateRecord = z.output<typeof state>;
+
+const piece = z.object({
+  number: z.number(),
+  batchId: z.number(),
+  rows: z.number(),
+  segment: segmentRef,
+});
+export type PieceRecord = z.output<typeof piece>;
+
+const sink = z.object({
+  name: z.string(),
+  /** How many pieces it has been given. Kept after the sink is removed, since its marker is. */
+  pieces: z.number(),
+  undelivered: z.array(piece),
+});
+export type SinkRecord = z.output<typeof sink>;
+
+const manifest = z.object({
+  formatVersion: z.literal(FORMAT_VERSION),
+  lineage: z.string(),
+  nextBatchId: z.number(),
+  /** Undefined only before the first commit. */
+  plan: z.object({ hash: z.string(), segment: segmentRef, duckdbVersion: z.string() }).optional(),
+  /** The ids of the migrations that were applied. */
+  migrations: z.array(z.string()),
+  sources: z.array(source),
+  steps: z.array(step),
+  state,
+  sinks: z.array(sink),
+  /** Who had which key groups, so that a new driver can leave them where their state is. */
+  owners: z.array(z.object({ executor: z.string(), keyGroups })),
+});
+export type Manifest = z.output<typeof manifest>;
+
+export function emptyManifest(lineage: string): Manifest {
+  return {
+    formatVersion: FORMAT_VERSION,
+    lineage,
+    nextBatchId: 0,
+    migrations: [],
+    sources: [],
+    steps: [],
+    state: { version: lineage, nextRowId: 1, layers: [] },
+    sinks: [],
+    owners: [],
+  };
+}
+
+/** One line of JSON, which ends with the checksum of what comes before. */
+export function encodeManifest(value: Manifest): string {
+  const body = JSON.stringify(value).slice(0, -1);
+  return `${body},"checksum":${crc32(body)}}`;
+}
+
+export function decodeManifest(text: string): Manifest {
+  const version = Number(/^\{"formatVersion":(\d+)/.exec(text)?.[1]);
+  if (version > FORMAT_VERSION) {
+    throw new WeirError(
+      'permanent',
+      'CheckpointTooNew',
+      `the checkpoint has format ${version}, and this release reads up to ${FORMAT_VERSION}. It is untouched; run a newer Weir`,
+    );
+  }
+  const body = text.slice(0, text.lastIndexOf(',"checksum":'));
+  if (text !== `${body},"checksum":${crc32(body)}}`)
+    throw damaged('its manifest does not match its checksum');
+  return manifest.parse(JSON.parse(text));
+}
+
+export function segmentsOf({ plan, sources, state: { layers }, sinks }: Manifest): SegmentRef[] {
+  return [
+    ...(plan ? [plan] : []),
+    ...sources.flatMap(({ ledger }) => ledger.segments),
+    ...layers.flatMap(({ segments }) => segments),
+    ...sinks.flatMap(({ undelivered }) => undelivered),
+  ].map(({ segment }) => segment);
+}
+
+/** The stored name of one of a step's state tables. */
+export function storedName(storage: string, table: string): string {
+  return `${storage}/${table}`;
+}
+
+export function storageOf(stored: string): string {
+  return stored.slice(0, stored.lastIndexOf('/'));
+}

@@ -1,0 +1,103 @@
+// A segment is an immutable run of bytes of any length, stored as compressed parts of bounded size.
+// Whoever names a segment also holds its checksum, so that damage is reported and never read.
+import { promisify } from 'node:util';
+import { crc32, deflateRaw, inflateRaw } from 'node:zlib';
+import { z } from 'zod';
+import { WeirError } from '../errors.ts';
+import type { Checkpoint, PartOptions } from './store.ts';
+
+export const PART_BYTES = 2 * 1024 * 1024;
+
+export const segmentRef = z.object({
+  /** The attempt that wrote it, a dot, and what tells it from that attempt's others. */
+  name: z.string(),
+  parts: z.number(),
+  /** As stored. */
+  bytes: z.number(),
+  checksum: z.number(),
+});
+export type SegmentRef = z.output<typeof segmentRef>;
+
+/** Not yet damage: a later commit may have dropped the segment since the reader saw its name. */
+export class SegmentMissing extends WeirError {
+  readonly segment: string;
+
+  constructor(segment: string) {
+    super('transient', 'SegmentMissing', `segment ${segment} is not in the checkpoint store`);
+    this.segment = segment;
+  }
+}
+
+export function damaged(what: string): WeirError {
+  return new WeirError(
+    'permanent',
+    'CheckpointDamaged',
+    `the checkpoint is damaged: ${what}. Restore a snapshot or a backup of the store, or start again under a new checkpoint name`,
+  );
+}
+
+export function partsOf({ name, parts }: SegmentRef): string[] {
+  return Array.from({ length: parts }, (_, index) => `${name}.${index}`);
+}
+
+export function attemptOf(part: string): string {
+  return part.slice(0, part.indexOf('.'));
+}
+
+export async function writeSegment(
+  checkpoint: Checkpoint,
+  name: string,
+  chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
+  options?: PartOptions,
+): Promise<SegmentRef> {
+  const segment = { name, parts: 0, bytes: 0, checksum: 0 };
+  for await (const chunk of chunks) {
+    const part = await promisify(deflateRaw)(chunk, { level: 1, chunkSize: 256 * 1024 });
+    await checkpoint.writePart(`${name}.${segment.parts++}`, part, options);
+    segment.bytes += part.length;
+    segment.checksum = crc32(part, segment.checksum);
+  }
+  return segment;
+}
+
+/** The checksum is checked at the end, so nothing may be made of the chunks before then. */
+export async function* readSegment(
+  checkpoint: Checkpoint,
+  segment: SegmentRef,
+): AsyncGenerator<Buffer> {
+  const mismatch = (): WeirError => damaged(`segment ${segment.name} does not match its checksum`);
+  let checksum = 0;
+  for (const name of partsOf(segment)) {
+    const part = await checkpoint.readPart(name);
+    if (!part) throw new SegmentMissing(segment.name);
+    checksum = crc32(part, checksum);
+    yield await promisify(inflateRaw)(part, {
+      maxOutputLength: PART_BYTES,
+      chunkSize: 256 * 1024,
+    }).catch(() => {
+      throw mismatch();
+    });
+  }
+  if (checksum !== segment.checksum) throw mismatch();
+}
+
+export function writeTextSegment(
+  checkpoint: Checkpoint,
+  name: string,
+  text: string,
+): Promise<SegmentRef> {
+  const bytes = Buffer.from(text);
+  const chunks = Array.from({ length: Math.ceil(bytes.length / PART_BYTES) }, (_, index) =>
+    bytes.subarray(index * PART_BYTES, (index + 1) * PART_BYTES),
+  );
+  return writeSegment(checkpoint, name, chunks, { urgent: true });
+}
+
+export async function readTextSegment(
+  checkpoint: Checkpoint,
+  segment: SegmentRef,
+): Promise<string> {
+  const chunks: Buffer[] = [];
+  for await (const chunk of readSegment(checkpoint, segment)) chunks.push(chunk);
+  return Buffer.concat(chunks).toString();
+}

@@ -1,0 +1,52 @@
+import { once } from 'node:events';
+import express from 'express';
+import { messageOf, WeirError } from '../errors.ts';
+import { queryMetrics } from './metrics.ts';
+import type { Observer } from './observer.ts';
+
+export interface MonitorOptions {
+  readonly namespace: string;
+  readonly query: string;
+  /** Undefined listens on every address. */
+  readonly host: string | undefined;
+  readonly port: number;
+  readonly isReady: () => boolean;
+}
+
+export interface Monitor {
+  readonly observer: Observer;
+  close(): Promise<void>;
+}
+
+/** Serves the health routes and /metrics. */
+export async function startMonitor({
+  namespace,
+  query,
+  host,
+  port,
+  isReady,
+}: MonitorOptions): Promise<Monitor> {
+  const { registry, observer } = queryMetrics({ namespace, query });
+  const app = express().disable('x-powered-by');
+  app.get('/healthz', (_, response) => response.sendStatus(200));
+  app.get('/readyz', (_, response) => response.sendStatus(isReady() ? 200 : 503));
+  app.get('/metrics', async (_, response) =>
+    response.type(registry.contentType).send(await registry.metrics()),
+  );
+
+  try {
+    const server = app.listen({ host, port });
+    await once(server, 'listening');
+    const close = async (): Promise<void> => {
+      server.close().closeAllConnections();
+      await once(server, 'close');
+    };
+    return { observer, close };
+  } catch (error) {
+    throw new WeirError(
+      'invalid',
+      'PortUnavailable',
+      `cannot listen on port ${port}: ${messageOf(error)}`,
+    );
+  }
+}

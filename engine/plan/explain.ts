@@ -1,0 +1,57 @@
+// A Plan in words, for `weir check`.
+import { type Column, INSTANT } from '../sql/columns.ts';
+import { END, isOperation, isStateful, type Operation, type Plan, type StepPlan } from './plan.ts';
+
+type Section = readonly [title: string, facts: Readonly<Record<string, string | undefined>>];
+
+export function explain(plan: Plan): string {
+  const sections: Section[] = [
+    ...plan.sources.map(({ spec: { name, watermark }, columns }): Section => [
+      `source ${name}`,
+      {
+        columns: listColumns(columns),
+        watermark: watermark && `${watermark.column} less ${watermark.delay}`,
+      },
+    ]),
+    ...plan.tables.map(({ spec, columns }): Section => [
+      `table ${spec.name}`,
+      { columns: listColumns(columns) },
+    ]),
+    ...plan.steps.map((step): Section => [`step ${step.name}`, describeStep(plan, step)]),
+    ...plan.sinks.map(({ name, from, mode }): Section => [`sink ${name}`, { reads: from, mode }]),
+  ];
+  return sections
+    .map(([title, facts]) => {
+      const lines = Object.entries(facts).flatMap(([label, fact]) =>
+        fact ? `  ${label.padEnd(12)} ${fact}` : [],
+      );
+      return [title, ...lines].join('\n');
+    })
+    .join('\n\n');
+}
+
+export function describeStep(
+  plan: Plan,
+  { name, reads, columns }: StepPlan,
+): Record<string, string> {
+  const operations = plan.nodes.filter(isOperation).filter(({ step }) => step === name);
+  const main = operations.find(isStateful) ?? operations[0];
+  return {
+    operation: main?.summary.operation ?? 'stateless',
+    reads: reads.join(', '),
+    columns: listColumns(columns),
+    'shuffle key': main ? shuffleKeyOf(main) : 'none: rows stay where they are read',
+    state: main?.summary.bound ?? 'none',
+  };
+}
+
+function shuffleKeyOf({ inputs: [input] }: Operation): string {
+  const keys = input?.keys.map(({ name, sql }) => (name === END ? 'the window' : sql)) ?? [];
+  return keys.join(', ') || 'none: all rows meet on one executor';
+}
+
+function listColumns(columns: readonly Column[]): string {
+  return columns
+    .map(({ name, type }) => `${name} ${type.replaceAll(INSTANT, 'TIMESTAMP')}`)
+    .join(', ');
+}

@@ -1,0 +1,141 @@
+// Reads from a join's condition how far apart in time two rows that match can be.
+import { compare } from '../sql/build.ts';
+import type { Comparison, Expression } from '../sql/syntax.ts';
+import type { StepPlanner } from './planner.ts';
+import type { TimeColumn } from './relation.ts';
+import { type Scope, timeOf } from './scope.ts';
+import { DAY_US, ZONE_SLACK_US } from './window-sql.ts';
+import { measureInterval, rowTimeSql } from './window.ts';
+
+export interface TimeBounds {
+  readonly left: Timed;
+  readonly right: Timed;
+  /** The right row's time less the left row's lies between these, either of which may be infinite. */
+  readonly leastUs: number;
+  readonly mostUs: number;
+}
+
+export interface Timed {
+  readonly column: Expression;
+  readonly time: TimeColumn;
+}
+
+/** A row's time plus an offset, which is exact unless it depends on the calendar. */
+interface Shifted extends Timed {
+  readonly table: string;
+  readonly offsetUs: number;
+  readonly slackUs: number;
+}
+
+/** For `a OP b`: the least and the most that `a - b` can be. */
+const DIFFERENCES = new Map([
+  ['COMPARE_EQUAL', [0, 0]],
+  ['COMPARE_LESSTHAN', [-Infinity, -1]],
+  ['COMPARE_LESSTHANOREQUALTO', [-Infinity, 0]],
+  ['COMPARE_GREATERTHAN', [1, Infinity]],
+  ['COMPARE_GREATERTHANOREQUALTO', [0, Infinity]],
+]);
+
+/** The tightest bounds that the conditions put on any one pair of event times. */
+export async function findTimeBounds(
+  planner: StepPlanner,
+  scope: Scope,
+  leftTable: string,
+  conditions: readonly Expression[],
+): Promise<TimeBounds | undefined> {
+  const byPair = new Map<string, TimeBounds>();
+  for (const comparison of conditions.flatMap(comparisonsIn)) {
+    const a = await shiftedTime(planner, scope, comparison.left);
+    const b = await shiftedTime(planner, scope, comparison.right);
+    const [least, most] = DIFFERENCES.get(comparison.type) ?? [];
+    if (!a || !b || a.table === b.table || least === undefined || most === undefined) continue;
+
+    // Equal columns of like windows mean equal windows, whatever the calendar does.
+    const alike =
+      comparison.left === a.column &&
+      comparison.right === b.column &&
+      kindOf(a.time) === kindOf(b.time);
+    const slackUs = alike && least === most ? 0 : a.slackUs + b.slackUs;
+    const shiftUs = b.offsetUs - a.offsetUs;
+    const [low, high] = [least + shiftUs - slackUs, most + shiftUs + slackUs];
+    const found =
+      b.table === leftTable
+        ? { left: b, right: a, leastUs: low, mostUs: high }
+        : { left: a, right: b, leastUs: -high, mostUs: -low };
+    const pair = JSON.stringify(
+      [found.left, found.right].map(({ time }) => time.window?.id ?? time.name),
+    );
+    const known = byPair.get(pair) ?? found;
+    byPair.set(pair, {
+      ...known,
+      leastUs: Math.max(known.leastUs, found.leastUs),
+      mostUs: Math.min(known.mostUs, found.mostUs),
+    });
+  }
+  const widthUs = ({ leastUs, mostUs }: TimeBounds): number =>
+    Math.min(mostUs - leastUs, Number.MAX_VALUE);
+  return [...byPair.values()].sort((a, b) => widthUs(a) - widthUs(b))[0];
+}
+
+function kindOf({ window }: TimeColumn): string {
+  return JSON.stringify([window?.role, window?.shape]);
+}
+
+function comparisonsIn(condition: Expression): Comparison[] {
+  if (condition.class === 'COMPARISON') return [condition];
+  if (condition.class !== 'BETWEEN') return [];
+  return [
+    compare('COMPARE_GREATERTHANOREQUALTO', condition.input, condition.lower),
+    compare('COMPARE_LESSTHANOREQUALTO', condition.input, condition.upper),
+  ];
+}
+
+async function shiftedTime(
+  planner: StepPlanner,
+  scope: Scope,
+  expression: Expression,
+): Promise<Shifted | undefined> {
+  const time = timeOf(scope, expression);
+  if (expression.class === 'COLUMN_REF' && time && rowTimeSql(time)) {
+    return {
+      column: expression,
+      time,
+      table: expression.column_names[0] ?? '',
+      ...fromRowTime(time),
+    };
+  }
+  if (expression.class !== 'FUNCTION' || !['+', '-'].includes(expression.function_name))
+    return undefined;
+  const [first, second] = expression.arguments.map((each) => each.expression);
+  if (!first || !second) return undefined;
+  const sign = expression.function_name === '+' ? 1 : -1;
+  const orders =
+    sign > 0
+      ? ([
+          [first, second],
+          [second, first],
+        ] as const)
+      : ([[first, second]] as const);
+  for (const [base, interval] of orders) {
+    const shifted = await shiftedTime(planner, scope, base);
+    const length = shifted && (await measureInterval(planner, interval));
+    if (!shifted || !length) continue;
+    const byCalendar =
+      (length.days !== 0 || length.months !== 0) && planner.planner.spec.timeZone !== 'UTC';
+    return {
+      ...shifted,
+      offsetUs: shifted.offsetUs + sign * (length.micros + length.months * 30 * DAY_US),
+      slackUs:
+        shifted.slackUs + Math.abs(length.months) * 2 * DAY_US + (byCalendar ? ZONE_SLACK_US : 0),
+    };
+  }
+  return undefined;
+}
+
+/** A windowed row's time is its window's last moment. */
+function fromRowTime({ window }: TimeColumn): Pick<Shifted, 'offsetUs' | 'slackUs'> {
+  if (window?.role === 'start' && window.shape.kind === 'fixed') {
+    return { offsetUs: 1 - window.shape.sizeUs, slackUs: window.shape.local ? ZONE_SLACK_US : 0 };
+  }
+  return { offsetUs: window?.role === 'end' ? 1 : 0, slackUs: 0 };
+}

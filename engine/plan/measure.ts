@@ -1,0 +1,99 @@
+// Turns one aggregate call into a measure: a call over prepared columns whose state can be merged.
+import { invalidSpec } from '../errors.ts';
+import { call, columnRef, textConstant } from '../sql/build.ts';
+import type { Call, Expression, Order } from '../sql/syntax.ts';
+import { expressionsIn } from '../sql/tree.ts';
+import { COLLECTING, PICKING, POSITIONAL, REFUSED } from './aggregate-functions.ts';
+import { ARRIVAL, type Measure } from './plan.ts';
+import type { StepPlanner } from './planner.ts';
+import type { Preparation } from './project.ts';
+
+export type Mechanics = Pick<Measure, 'call' | 'filter' | 'distinct'>;
+
+const BY_ARRIVAL: Order = {
+  type: 'ASCENDING',
+  null_order: 'ORDER_DEFAULT',
+  expression: columnRef(ARRIVAL),
+};
+
+export async function planMeasure(
+  planner: StepPlanner,
+  preparation: Preparation,
+  written: Call,
+): Promise<Mechanics> {
+  const name = written.function_name;
+  const { args, orders } = withoutWithinGroup(written);
+  checkMergeable(name, args.length);
+
+  const used: string[] = [];
+  const prepared = (expression: Expression): Expression => {
+    const column = preparation.column('#argument', expression);
+    used.push(column);
+    return columnRef(column);
+  };
+  // A separator or a fraction has to stay a constant.
+  const overColumns = args.map((arg, index) =>
+    index > 0 && isSetting(name, arg) ? arg : prepared(arg),
+  );
+  const preparedOrders = (): Order[] =>
+    orders.map((order) => ({ ...order, expression: prepared(order.expression) }));
+
+  let measure: Call = { ...call(name, ...overColumns), distinct: written.distinct };
+  const positional = POSITIONAL.get(name);
+  if (positional) {
+    measure = call(positional, ...overColumns, sortKey([...preparedOrders(), BY_ARRIVAL]));
+  } else if (COLLECTING.includes(name)) {
+    const all = written.distinct ? preparedOrders() : [...preparedOrders(), BY_ARRIVAL];
+    measure = { ...measure, order_bys: { type: 'ORDER_MODIFIER', orders: all } };
+  } else if (PICKING.includes(name) && orders.length > 0) {
+    throw invalidSpec(`${name} does not take ORDER BY on a stream. Write first(x ORDER BY ...)`);
+  }
+  return {
+    call: await planner.text(measure),
+    filter: written.filter ? preparation.column('#argument', written.filter) : undefined,
+    distinct: measure.distinct
+      ? { columns: [...new Set(used)], counted: name === 'count' }
+      : undefined,
+  };
+}
+
+function checkMergeable(name: string, arity: number): void {
+  const picksSeveral =
+    (['min', 'max'].includes(name) && arity > 1) || (PICKING.includes(name) && arity > 2);
+  const instead = picksSeveral ? 'list(x ORDER BY ...)[1:n]' : REFUSED.get(name);
+  if (instead) {
+    const what = picksSeveral ? `${name} of several values` : name;
+    throw invalidSpec(
+      `${what} cannot be merged exactly across batches. Write ${instead}, or set scope: batch`,
+    );
+  }
+}
+
+/** `percentile_cont(0.5) WITHIN GROUP (ORDER BY x)` is `quantile_cont(x, 0.5)`. */
+function withoutWithinGroup(written: Call): { args: Expression[]; orders: readonly Order[] } {
+  const args = written.arguments.map(({ expression }) => expression);
+  const { orders } = written.order_bys;
+  const [order] = orders;
+  if (!written.function_name.startsWith('quantile') || args.length > 1 || !order)
+    return { args, orders };
+  if (order.type === 'DESCENDING') {
+    throw invalidSpec(
+      'WITHIN GROUP (ORDER BY ... DESC) is not supported. Write quantile_cont(x, -fraction)',
+    );
+  }
+  return { args: [order.expression, ...args], orders: [] };
+}
+
+function isSetting(name: string, arg: Expression): boolean {
+  const takesSettings = name.includes('quantile') || COLLECTING.includes(name);
+  return takesSettings && !expressionsIn(arg).some((node) => node.class === 'COLUMN_REF');
+}
+
+function sortKey(orders: readonly Order[]): Expression {
+  if (orders.length === 1) return BY_ARRIVAL.expression;
+  const parts = orders.flatMap(({ type, null_order, expression }) => {
+    const nulls = /FIRST/.test(null_order) ? 'FIRST' : 'LAST';
+    return [expression, textConstant(`${type === 'DESCENDING' ? 'DESC' : 'ASC'} NULLS ${nulls}`)];
+  });
+  return call('create_sort_key', ...parts);
+}

@@ -1,0 +1,207 @@
+// A Plan is plain data: the query as a list of nodes, each of which defines one relation from the
+// ones before it. Users' expressions live in transforms. A stateful operation sits between a
+// transform that prepares its input and one that shapes its output, and sees only columns.
+import type { ErrorPolicy } from '../../crds/fields.ts';
+import type { OutputMode } from '../../crds/sink.ts';
+import type { SourceSpec, TableSpec } from '../../crds/source.ts';
+import type { QuerySpec } from '../../crds/streaming-query.ts';
+import type { Column } from '../sql/columns.ts';
+
+/** Every row of a stream carries these two columns, after the ones that users see. */
+export const POSITION = '#position';
+export const MODES = '#modes';
+
+/** A row's `MODES` has the bit of each output mode in which the row is written. */
+export const MODE_BITS = { append: 1, update: 2, complete: 4 } satisfies Record<OutputMode, number>;
+export const FINAL_ROW = MODE_BITS.append | MODE_BITS.update;
+
+/** In a prepared input: the row's event time, and its window's bounds, in microseconds. */
+export const TIME = '#time';
+export const START = '#start';
+export const END = '#end';
+/** In a prepared input, when there are dead letters: the row as its author knows it. */
+export const RECORD = '#record';
+/** In a join's prepared input: whether the row passes the conditions on its side alone. */
+export const ELIGIBLE = '#eligible';
+/** What a measure orders by to see rows in the order they arrived, across batches. */
+export const ARRIVAL = '#arrival';
+
+export interface Plan {
+  readonly spec: QuerySpec;
+  readonly sources: readonly Input<SourceSpec>[];
+  readonly tables: readonly Input<TableSpec>[];
+  readonly nodes: readonly Node[];
+  readonly steps: readonly StepPlan[];
+  readonly sinks: readonly SinkPlan[];
+  /** Stage 0 reads the sources. Each later one starts with a shuffle. */
+  readonly stages: number;
+}
+
+export interface Input<Spec> {
+  readonly spec: Spec;
+  readonly columns: readonly Column[];
+}
+
+export interface StepPlan {
+  readonly name: string;
+  readonly columns: readonly Column[];
+  /** The sources, tables and steps that it reads. */
+  readonly reads: readonly string[];
+  readonly onError: ErrorPolicy;
+}
+
+export interface SinkPlan {
+  readonly from: string;
+  readonly name: string;
+  readonly relation: string;
+  readonly columns: readonly Column[];
+  readonly mode: OutputMode;
+  readonly stage: number;
+  /** False when a join or a union may have moved rows out of the order of their positions. */
+  readonly inOrder: boolean;
+}
+
+/** The least of its terms. With no terms, there is no watermark. */
+export type Watermark = readonly WatermarkTerm[];
+
+export interface WatermarkTerm {
+  /** A source, or a step with a stateful operation. */
+  readonly origin: string;
+  readonly lagUs: number;
+}
+
+export interface FixedWindow {
+  readonly kind: 'fixed';
+  readonly sizeUs: number;
+  readonly slideUs: number;
+  /** Whether it follows the wall clock of the query's time zone, rather than the epoch. */
+  readonly local: boolean;
+}
+
+export type Window = FixedWindow | { readonly kind: 'session'; readonly gapUs: number };
+
+export type Node = View | Transform | Operation;
+
+interface NodeBase {
+  /** The relation that it defines. */
+  readonly name: string;
+  readonly step: string;
+}
+
+/** SQL that is not worth storing: a union, a window function, or a query over tables alone. */
+export interface View extends NodeBase {
+  readonly kind: 'view';
+  readonly sql: string;
+}
+
+export interface Transform extends NodeBase {
+  readonly kind: 'transform';
+  readonly stage: number;
+  readonly input: string;
+  readonly sql: string;
+  /** Whether each input row is worked on by itself, so that one that fails can be set aside. */
+  readonly rowByRow: boolean;
+}
+
+export type Operation = Aggregate | Deduplicate | StreamJoin | Hold | Gather;
+
+export interface OperationBase extends NodeBase {
+  /** The stage that reduces. The one before it maps. */
+  readonly stage: number;
+  readonly inputs: readonly OperationInput[];
+  readonly watermark: Watermark;
+  readonly ttlUs: number | undefined;
+  readonly columns: readonly Column[];
+  /** For `weir check`. */
+  readonly summary: { readonly operation: string; readonly bound: string };
+}
+
+export interface OperationInput {
+  readonly relation: string;
+  readonly columns: readonly Column[];
+  /** The columns whose hash picks a row's key group. */
+  readonly keys: readonly Key[];
+  /** The rows of the relation that are for this operation. */
+  readonly mode: OutputMode;
+}
+
+export interface Key extends Column {
+  /** The expression that it holds, as users would write it. */
+  readonly sql: string;
+  /** The step's output column that shows it, if one does. */
+  readonly label: string | undefined;
+}
+
+export interface Aggregate extends OperationBase {
+  readonly kind: 'aggregate';
+  readonly inputs: readonly [OperationInput];
+  /** The grouping keys, apart from the window. */
+  readonly keys: readonly Key[];
+  readonly measures: readonly Measure[];
+  readonly window: Window | undefined;
+  /** The modes in which anything reads it. */
+  readonly modes: readonly OutputMode[];
+}
+
+/** One aggregate call. */
+export interface Measure extends Key {
+  /** The call over prepared columns, without its filter. */
+  readonly call: string;
+  readonly filter: string | undefined;
+  /** Set for DISTINCT, which keeps the values of these columns in place of a mergeable state. */
+  readonly distinct: { readonly columns: readonly string[]; readonly counted: boolean } | undefined;
+}
+
+export interface Deduplicate extends OperationBase {
+  readonly kind: 'deduplicate';
+  readonly inputs: readonly [OperationInput];
+  /** Whether the event time is among the keys, so that the watermark ends a key's life. */
+  readonly timeIsKey: boolean;
+}
+
+export interface StreamJoin extends OperationBase {
+  readonly kind: 'join';
+  readonly type: 'INNER' | 'LEFT' | 'RIGHT' | 'FULL' | 'SEMI';
+  readonly inputs: readonly [JoinSide, JoinSide];
+  /** Over the two sides' aliases. */
+  readonly condition: string;
+}
+
+export interface JoinSide extends OperationInput {
+  readonly alias: string;
+  /** The stream's own columns. In the output they are named `alias.column`. */
+  readonly carried: readonly Column[];
+  /** How far past a row's time a match can lie; undefined when there is no limit. */
+  readonly reachUs: number | undefined;
+}
+
+/** Keeps a window's rows until it closes, so that they can be ranked together. */
+export interface Hold extends OperationBase {
+  readonly kind: 'hold';
+  readonly inputs: readonly [OperationInput];
+}
+
+/** Brings a batch's rows together on one executor, and runs SQL over them. */
+export interface Gather extends OperationBase {
+  readonly kind: 'gather';
+  readonly inputs: readonly GatheredInput[];
+  readonly sql: string;
+  readonly modeBits: number;
+}
+
+export interface GatheredInput extends OperationInput {
+  /** What the SQL calls these rows. */
+  readonly gatheredAs: string;
+}
+
+export function isOperation(node: Node): node is Operation {
+  return node.kind !== 'view' && node.kind !== 'transform';
+}
+
+export function errorPolicyOf(spec: QuerySpec, chosen: ErrorPolicy | undefined): ErrorPolicy {
+  return chosen ?? (spec.deadLetters ? 'deadLetter' : 'fail');
+}
+
+export function isStateful(node: Node): node is Exclude<Operation, Gather> {
+  return isOperation(node) && node.kind !== 'gather';
+}

@@ -1,0 +1,146 @@
+// Rewrites a SELECT so that it means the same out of its context: each column as `table.column`, and
+// each use of an output's name or number replaced by that output. Equal things then look equal.
+import { invalidSpec } from '../errors.ts';
+import { aliased } from '../sql/build.ts';
+import { foldName, sameName } from '../sql/columns.ts';
+import type { Expression, Modifier, Query, Select, Table } from '../sql/syntax.ts';
+import {
+  expressionsIn,
+  isExpression,
+  isTable,
+  mapChildren,
+  nodesIn,
+  rewrite,
+} from '../sql/tree.ts';
+import type { StepPlanner } from './planner.ts';
+import { expandStar, resolve, type Scope } from './scope.ts';
+
+export interface FlatSelect {
+  readonly query: Select;
+  readonly scope: Scope;
+}
+
+export async function qualify(
+  planner: StepPlanner,
+  written: Select,
+  scope: Scope,
+): Promise<FlatSelect> {
+  const expanded = written.select_list.flatMap((item) =>
+    item.class === 'STAR' && !item.columns ? expandStar(scope, item) : [item],
+  );
+  checkStars(expanded);
+  // Bound as it was written, so that DuckDB's errors are about what the author wrote.
+  const columns = await planner.bind(
+    await planner.print({ ...written, select_list: expanded, from_table: scope.from }),
+  );
+
+  const items: Expression[] = [];
+  const named = (name: string): Expression | undefined =>
+    items.find(({ alias }) => sameName(alias, name));
+  const qualified = (expression: Expression, parameters: string[] = []): Expression =>
+    rewrite(expression, (node) => {
+      if (node.class === 'LAMBDA' && node.syntax_type === 'LAMBDA_KEYWORD') {
+        return { ...node, expr: qualified(node.expr, [...parameters, ...namesIn(node.lhs)]) };
+      }
+      if (node.class !== 'COLUMN_REF') return undefined;
+      if (parameters.includes(foldName(node.column_names[0] ?? ''))) return node;
+      return resolve(scope, node) ?? named(node.column_names.join('.'));
+    });
+
+  // unnest() of a struct gives several columns, and then names cannot be matched up by position.
+  const oneToOne = columns.length === expanded.length;
+  for (const [index, item] of expanded.entries()) {
+    const implied = item.class === 'COLUMN_REF' ? item.column_names.at(-1) : '';
+    const name = oneToOne && !isUnnest(item) ? columns[index]?.name : item.alias || implied;
+    items.push(aliased(qualified(item), name ?? ''));
+  }
+
+  const numbered = (key: Expression): Expression | undefined =>
+    key.class === 'CONSTANT' && key.literal.kind === 'INTEGER'
+      ? items[Number(key.literal.text) - 1]
+      : undefined;
+  const outputFirst = (key: Expression): Expression => {
+    const output = key.class === 'COLUMN_REF' ? named(key.column_names.join('.')) : numbered(key);
+    return aliased(output ?? qualified(key), '');
+  };
+  const inModifier = (modifier: Modifier): Modifier => {
+    if (modifier.type === 'LIMIT_MODIFIER') return modifier;
+    if (modifier.type === 'DISTINCT_MODIFIER') {
+      return { ...modifier, distinct_on_targets: modifier.distinct_on_targets.map(outputFirst) };
+    }
+    const orders = modifier.orders.flatMap((order) => {
+      const keys = order.expression.class === 'STAR' ? items : [outputFirst(order.expression)];
+      return keys.map((key) => ({ ...order, expression: aliased(key, '') }));
+    });
+    return { ...modifier, orders };
+  };
+  const inJoins = (table: Table): Table => {
+    if (table.type !== 'JOIN') return table;
+    const condition = table.condition && qualified(table.condition);
+    return { ...table, left: inJoins(table.left), right: inJoins(table.right), condition };
+  };
+
+  const query: Select = {
+    ...written,
+    select_list: items,
+    from_table: inJoins(scope.from),
+    where_clause: written.where_clause && qualified(written.where_clause),
+    group_expressions: written.group_expressions.map((key) =>
+      aliased(numbered(key) ?? qualified(key), ''),
+    ),
+    having: written.having && qualified(written.having),
+    qualify: written.qualify && qualified(written.qualify),
+    modifiers: written.modifiers.map(inModifier),
+  };
+  return { query, scope };
+}
+
+function checkStars(items: readonly Expression[]): void {
+  const isPattern = (item: Expression): boolean =>
+    item.class === 'STAR'
+      ? item.columns
+      : expressionsIn(item).some((node) => node.class === 'STAR');
+  if (items.some(isPattern)) {
+    throw invalidSpec(
+      'COLUMNS() and patterns over * are not supported on a stream. List the columns, or use * EXCLUDE',
+    );
+  }
+}
+
+export function isUnnest(item: Expression): boolean {
+  return item.class === 'FUNCTION' && ['unnest', 'unlist'].includes(item.function_name);
+}
+
+function namesIn(parameters: Expression): string[] {
+  return expressionsIn(parameters).flatMap((node) =>
+    node.class === 'COLUMN_REF' ? node.column_names.map(foldName) : [],
+  );
+}
+
+/** Whether `table.column` means in a subquery what it means outside it. */
+export function sharesNames(scope: Scope, subquery: Query): boolean {
+  const inner = nodesIn(subquery).filter(isTable);
+  return !inner.some(({ alias }) => scope.entries.some(({ name }) => sameName(name, alias)));
+}
+
+/** The SELECT with `change` applied to each expression of its clauses, apart from FROM. */
+export function mapClauses(query: Select, change: (expression: Expression) => Expression): Select {
+  const visit = (node: object): object =>
+    isExpression(node) ? change(node) : mapChildren(node, visit);
+  return mapChildren(query, (clause) => (clause === query.from_table ? clause : visit(clause)));
+}
+
+/** The expressions of those clauses, at any depth short of subqueries. */
+export function clauseExpressions(query: Select): Expression[] {
+  return expressionsIn([query.select_list, query.having, query.qualify, query.modifiers]);
+}
+
+/** The tables that a resolved expression reads. */
+export function tablesUsedBy(scope: Scope, expression: Expression): string[] {
+  const used = expressionsIn(expression).flatMap((node) =>
+    node.class === 'COLUMN_REF' && node.column_names.length > 1
+      ? node.column_names.slice(0, 1)
+      : [],
+  );
+  return scope.entries.map(({ name }) => name).filter((name) => used.includes(name));
+}

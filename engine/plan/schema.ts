@@ -1,0 +1,40 @@
+import { invalidSpec, WeirError } from '../errors.ts';
+import { type Column, foldName, INSTANT } from '../sql/columns.ts';
+import type { Connection } from '../sql/database.ts';
+import { parseQuery } from '../sql/parse.ts';
+import { quoteText } from '../sql/quote.ts';
+import { plainMessage } from './planner.ts';
+
+const MAX_COLUMNS = 2000;
+
+/** Reads a column list such as `page VARCHAR, ts TIMESTAMP`. */
+export async function parseSchema(connection: Connection, schema: string): Promise<Column[]> {
+  const expected = 'expected columns such as "page VARCHAR, ts TIMESTAMP"';
+  // DuckDB reads the list as the fields of a STRUCT. Given as text, it can only ever be a type.
+  const type = `STRUCT(${schema.replace(/,\s*$/, '')}\n)`;
+  let columns: Column[];
+  try {
+    await parseQuery(connection, `SELECT NULL::${type}`);
+    columns = await connection.describe(
+      `SELECT unnest(from_json('{}', to_json(${quoteText(type)})))`,
+    );
+  } catch (error) {
+    const cause = error instanceof WeirError ? error.message : plainMessage(error);
+    throw invalidSpec(`${expected}: ${cause}`);
+  }
+  if (columns.length > MAX_COLUMNS) throw invalidSpec(`more than ${MAX_COLUMNS} columns`);
+  checkColumnNames(columns);
+  return columns.map(({ name, type: each }) => ({ name, type: withInstants(each) }));
+}
+
+export function checkColumnNames(columns: readonly Column[]): void {
+  const reserved = columns.find(({ name }) => /^(#[a-z]|rowid$)/.test(foldName(name)));
+  if (reserved) throw invalidSpec(`the column name ${reserved.name} is reserved. Use another`);
+}
+
+/** The type with an instant in place of each timestamp without a zone. */
+export function withInstants(type: string): string {
+  const quotedOrTimestamp =
+    /"[^"]*"|'[^']*'|\b(TIMESTAMP(?:TZ)?(?:_[MN]?S)?)\b(?! WITH)(?=[,)[]|$)/g;
+  return type.replace(quotedOrTimestamp, (match, timestamp) => (timestamp ? INSTANT : match));
+}

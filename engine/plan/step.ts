@@ -1,0 +1,51 @@
+import type { StepSpec } from '../../crds/step.ts';
+import { invalidSpec } from '../errors.ts';
+import { parseQuery } from '../sql/parse.ts';
+import { quoteName } from '../sql/quote.ts';
+import { planPerBatch } from './gather.ts';
+import { guard } from './guard.ts';
+import { lowerQuery } from './lower.ts';
+import { Names } from './names.ts';
+import { errorPolicyOf, type StepPlan } from './plan.ts';
+import { type Planner, StepPlanner } from './planner.ts';
+import type { Relation } from './relation.ts';
+import { checkColumnNames, withInstants } from './schema.ts';
+
+export async function planStep(whole: Planner, step: StepSpec): Promise<StepPlan> {
+  const planner = new StepPlanner(whole, step);
+  const relation = await withOnlyInstants(planner, await planBody(planner, step));
+  checkColumnNames(relation.columns);
+  if (step.stateTtl && (planner.operation()?.kind ?? 'gather') === 'gather') {
+    throw invalidSpec('stateTtl is set, but the step keeps no state. Set it on the step that does');
+  }
+  whole.declare(step.name, relation);
+  return {
+    name: step.name,
+    columns: relation.columns,
+    reads: [...planner.reads],
+    onError: errorPolicyOf(whole.spec, step.onError),
+  };
+}
+
+async function planBody(planner: StepPlanner, { sql, scope }: StepSpec): Promise<Relation> {
+  if (sql === undefined) throw invalidSpec('process and reassemble steps are not built yet');
+  const query = guard(await parseQuery(planner.planner.connection, sql));
+  return scope === 'batch'
+    ? planPerBatch(planner, query)
+    : lowerQuery(planner, query, new Names(planner));
+}
+
+/** Some of DuckDB's functions give times without a zone. They are in the query's, as input is. */
+async function withOnlyInstants(planner: StepPlanner, relation: Relation): Promise<Relation> {
+  const columns = relation.columns.map(({ name, type }) => ({ name, type: withInstants(type) }));
+  const casts = columns
+    .filter(({ type }, index) => type !== relation.columns[index]?.type)
+    .map(({ name, type }) => `${quoteName(name)}::${type} AS ${quoteName(name)}`);
+  if (casts.length === 0) return relation;
+  const name = planner.nextName();
+  const sql = `SELECT * REPLACE (${casts.join(', ')}) FROM ${quoteName(relation.name)}`;
+  return planner.add(
+    { kind: 'view', name, step: planner.step.name, sql },
+    { ...relation, name, columns },
+  );
+}

@@ -1,0 +1,63 @@
+import { invalidSpec } from '../errors.ts';
+import { findNamed } from '../sql/columns.ts';
+import { quoteName } from '../sql/quote.ts';
+import type { StepPlanner } from './planner.ts';
+import { leastOf, type Relation, type Stream, type TimeColumn } from './relation.ts';
+import { asEventTime } from './window.ts';
+
+/** A union is as slow as its slowest branch, and can be written only in the modes that all can. */
+export async function planUnion(
+  planner: StepPlanner,
+  relations: readonly Relation[],
+  byName: boolean,
+): Promise<Stream> {
+  const branches = relations.filter((relation) => relation.kind === 'stream');
+  if (branches.length < relations.length) {
+    throw invalidSpec(
+      "a union of a stream and a table would repeat the table's rows in every batch. Make the table a file source",
+    );
+  }
+  if (!byName && new Set(branches.map(({ columns }) => columns.length)).size > 1) {
+    throw invalidSpec('the branches of a UNION have different numbers of columns');
+  }
+  const sql = branches
+    .map(({ name }) => `SELECT * FROM ${quoteName(name)}`)
+    .join(byName ? ' UNION ALL BY NAME ' : ' UNION ALL ');
+  const columns = await planner.bind(sql);
+  const times = columns.flatMap((column, index) => {
+    const parts = branches.map((branch) =>
+      findNamed(branch.times, (byName ? column : branch.columns[index])?.name ?? ''),
+    );
+    return parts.every((part) => part !== undefined) ? [commonTime(column.name, parts)] : [];
+  });
+  const name = planner.nextName();
+  return planner.add(
+    { kind: 'view', name, step: planner.step.name, sql },
+    {
+      kind: 'stream',
+      name,
+      columns,
+      times,
+      stage: Math.max(...branches.map(({ stage }) => stage)),
+      watermark: leastOf(branches.map(({ watermark }) => watermark)),
+      refusals: Object.assign({}, ...branches.map(({ refusals }) => refusals)),
+      aggregates: branches.flatMap(({ aggregates }) => aggregates),
+      inOrder: false,
+    },
+  );
+}
+
+/** A column stays a window's only if it is the same column of like windows in every branch. */
+function commonTime(name: string, parts: readonly TimeColumn[]): TimeColumn {
+  const window = parts[0]?.window;
+  const kinds = new Set(
+    parts.map((part) => JSON.stringify([part.window?.role, part.window?.shape])),
+  );
+  if (!window || kinds.size > 1) return { name, watermark: leastOf(parts.map(asEventTime)) };
+  const id = parts.map((part) => part.window?.id).join('+');
+  return {
+    name,
+    watermark: leastOf(parts.map(({ watermark }) => watermark)),
+    window: { ...window, id },
+  };
+}

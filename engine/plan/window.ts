@@ -1,0 +1,189 @@
+// `tumble`, `hop` and `session`: views that add a window's three columns to each row.
+import { invalidSpec } from '../errors.ts';
+import { findNamed, INSTANT } from '../sql/columns.ts';
+import { quoteName, quoteNames } from '../sql/quote.ts';
+import type { Call, Expression } from '../sql/syntax.ts';
+import { END, MODES, POSITION, START, type Watermark, type Window } from './plan.ts';
+import type { StepPlanner } from './planner.ts';
+import {
+  hasWatermark,
+  heldBack,
+  type Relation,
+  type Stream,
+  type TimeColumn,
+  type WindowRole,
+} from './relation.ts';
+import {
+  DAY_US,
+  endFrom,
+  floorTo,
+  instantOf,
+  longestUs,
+  microsOf,
+  offScale,
+  onScale,
+} from './window-sql.ts';
+
+const SIGNATURES = new Map([
+  ['tumble', ['table', 'time', 'size']],
+  ['hop', ['table', 'time', 'slide', 'size']],
+  ['session', ['table', 'time', 'gap']],
+]);
+
+const MAX_WINDOWS_PER_ROW = 10_000;
+
+export const ROLES: readonly WindowRole[] = ['start', 'end', 'time'];
+
+export function isWindowFunction({ function_name }: Call): boolean {
+  return SIGNATURES.has(function_name);
+}
+
+export async function planWindow(
+  planner: StepPlanner,
+  call: Call,
+  lookUp: (name: string) => Relation,
+): Promise<Stream> {
+  const parameters = SIGNATURES.get(call.function_name) ?? [];
+  const usage = `${call.function_name}(${parameters.join(', ')})`;
+  const [table, column, ...intervals] = call.arguments.map(({ expression }) => expression);
+  if (
+    call.arguments.length !== parameters.length ||
+    table?.class !== 'COLUMN_REF' ||
+    column?.class !== 'COLUMN_REF'
+  ) {
+    throw invalidSpec(`write ${usage}, with the names of a stream and of its time column`);
+  }
+  const input = lookUp(table.column_names.join('.'));
+  if (input.kind !== 'stream') throw invalidSpec(`${usage} takes a stream, not a table`);
+  const time = findNamed(input.columns, column.column_names.at(-1) ?? '');
+  if (time?.type !== INSTANT) {
+    throw invalidSpec(
+      `${column.column_names.join('.')} is not a TIMESTAMP column of ${table.column_names[0]}`,
+    );
+  }
+
+  const shape = await shapeOf(planner, call.function_name, intervals);
+  const name = planner.nextName();
+  const added = ROLES.map((role) => ({ name: `window_${role}`, type: INSTANT }));
+  const kept = <T extends { name: string }>(all: readonly T[]): T[] =>
+    all.filter((each) => !findNamed(added, each.name));
+  const columns = kept(input.columns);
+  const sql = `
+    SELECT ${quoteNames(columns.map((each) => each.name))}${columns.length > 0 ? ',' : ''}
+      ${windowColumnsSql(quoteName(START), quoteName(END))}, ${quoteNames([POSITION, MODES])}
+    FROM (${boundsSql(shape, quoteName(input.name), quoteName(time.name))})`;
+  const watermark = asEventTime(findNamed(input.times, time.name));
+  return planner.add(
+    { kind: 'view', name, step: planner.step.name, sql },
+    {
+      ...input,
+      name,
+      columns: [...columns, ...added],
+      times: [
+        ...kept(input.times).map((each) =>
+          each.name === time.name ? { ...each, within: name } : each,
+        ),
+        ...windowTimes(shape, name, watermark),
+      ],
+      openSessions: shape.kind === 'session',
+    },
+  );
+}
+
+export function windowTimes(shape: Window, id: string, watermark: Watermark): TimeColumn[] {
+  return ROLES.map((role) => ({ name: `window_${role}`, watermark, window: { role, shape, id } }));
+}
+
+export function windowColumnsSql(startUs: string, endUs: string): string {
+  return `${instantOf(startUs)} AS window_start, ${instantOf(endUs)} AS window_end,
+    ${instantOf(`${endUs} - 1`)} AS window_time`;
+}
+
+/** The watermark that the column's own values keep to. A window starts before it closes. */
+export function asEventTime(time: TimeColumn | undefined): Watermark {
+  if (time?.window?.role !== 'start') return time?.watermark ?? [];
+  const { shape } = time.window;
+  return shape.kind === 'fixed' ? heldBack(time.watermark, longestUs(shape)) : [];
+}
+
+/** A row without a time is in no window. A session's bounds are those of the row alone, so far. */
+function boundsSql(shape: Window, input: string, time: string): string {
+  const [start, end] = [quoteName(START), quoteName(END)];
+  const timed = `${input} WHERE isfinite(${time})`;
+  if (shape.kind === 'session') {
+    return `SELECT *, ${microsOf(time)} AS ${start}, ${start} + ${shape.gapUs} AS ${end} FROM ${timed}`;
+  }
+  const { sizeUs, slideUs } = shape;
+  const point = onScale(shape, time);
+  const latest = floorTo(point, slideUs);
+  const starts =
+    sizeUs === slideUs ? latest : `unnest(range(${latest}, ${point} - ${sizeUs}, -${slideUs}))`;
+  return `
+    SELECT *, ${offScale(shape, '"#point"')} AS ${start}, ${offScale(shape, `"#point" + ${sizeUs}`)} AS ${end}
+    FROM (SELECT *, ${starts} AS "#point" FROM ${timed})`;
+}
+
+async function shapeOf(
+  planner: StepPlanner,
+  kind: string,
+  intervals: Expression[],
+): Promise<Window> {
+  const lengthsUs: number[] = [];
+  for (const interval of intervals) {
+    const length = await measureInterval(planner, interval);
+    if (!length || length.months !== 0 || length.micros <= 0) {
+      throw invalidSpec(
+        `the lengths in ${kind}() are positive intervals of days or less, such as INTERVAL 10 SECOND`,
+      );
+    }
+    lengthsUs.push(length.micros);
+  }
+  const [slideUs = 0, sizeUs = slideUs] = lengthsUs;
+  if (kind === 'session') return { kind, gapUs: sizeUs };
+  if (slideUs > sizeUs) {
+    throw invalidSpec(
+      'the slide is longer than the size. The order is hop(table, time, slide, size)',
+    );
+  }
+  if (sizeUs / slideUs > MAX_WINDOWS_PER_ROW) {
+    throw invalidSpec(
+      `each row would be in more than ${MAX_WINDOWS_PER_ROW} windows. Lengthen the slide`,
+    );
+  }
+  const wholeDays = sizeUs % DAY_US === 0 && slideUs % DAY_US === 0;
+  return {
+    kind: 'fixed',
+    sizeUs,
+    slideUs,
+    local: wholeDays && planner.planner.spec.timeZone !== 'UTC',
+  };
+}
+
+export interface IntervalLength {
+  readonly months: number;
+  readonly days: number;
+  /** The days and the time together. */
+  readonly micros: number;
+}
+
+/** Undefined unless the expression is a constant interval. */
+export async function measureInterval(
+  planner: StepPlanner,
+  interval: Expression,
+): Promise<IntervalLength | undefined> {
+  const sql = `
+    SELECT year(i) * 12 + month(i) AS months, day(i) AS days, epoch_us(i - to_months(months)) AS micros
+    FROM (SELECT (${await planner.text(interval)})::INTERVAL AS i) WHERE i IS NOT NULL`;
+  const [row] = await planner.planner.connection.rows(sql).catch(() => []);
+  return row && { months: Number(row.months), days: Number(row.days), micros: Number(row.micros) };
+}
+
+/**
+ * How to get, from a time column, the microseconds that are late once its watermark passes them.
+ * For a window's column that is the window's last moment. A session's start tells nothing.
+ */
+export function rowTimeSql(time: TimeColumn | undefined): ((column: string) => string) | undefined {
+  if (!hasWatermark(time) || asEventTime(time).length === 0) return undefined;
+  const { window } = time;
+  return window ? (column) => `${endFrom(window.shape, window.role, column)} - 1` : microsOf;
+}

@@ -1,0 +1,116 @@
+// One batch: plan, execute, commit. Delivery follows by itself.
+import { END_OF_TIME } from '../../steps/operator.ts';
+import { untilAborted } from '../wakeup.ts';
+import type { Crew } from './crew.ts';
+import { advanceSources, execute, type PlannedBatch } from './execute.ts';
+import { measure } from './measure.ts';
+import { hasMoved } from './readers.ts';
+import { withBatch, withLedgers } from './record.ts';
+import type { Term } from './term.ts';
+import type { Version, Versions } from './versions.ts';
+import { isAnythingDue, slowestSource } from './watermarks.ts';
+
+export interface BatchSetting {
+  readonly term: Term;
+  readonly crew: Crew;
+  readonly versions: Versions;
+  readonly version: Version;
+  /** Set when the query is to end with the input that is there now. */
+  readonly ending: { readonly flush: boolean } | undefined;
+  readonly signal: AbortSignal;
+}
+
+/** Returns whether there may be more to do at once. A trigger with nothing to do commits no batch. */
+export async function runBatch(setting: BatchSetting): Promise<boolean> {
+  const { term, crew, versions, version, signal } = setting;
+  const { journal, environment, status } = term;
+  const [startedAtMs, start] = [environment.nowMs(), performance.now()];
+  const firing = version.trigger.fire(start);
+
+  const batch = await untilAborted(planBatch(setting), signal);
+  if (!hasWork(batch)) return passOver(setting, batch);
+  await journal.checkpoint.checkRoom();
+  const planned = performance.now();
+
+  await journal.attempt(async (attempt) => {
+    const executed = await execute(crew, batch, attempt, signal);
+    const sources = await withLedgers(journal.checkpoint, attempt, executed.sources, batch.reads);
+    signal.throwIfAborted();
+    const finished = performance.now();
+
+    await versions.commit((head) => withBatch(head, attempt, { ...executed, sources }));
+    const phasesMs = {
+      plan: planned - start,
+      execute: finished - planned,
+      commit: performance.now() - finished,
+    };
+    version.readers.committed(batch.reads);
+    journal.discard(
+      executed.stages.flat().flatMap(({ blocks }) => blocks.map(({ segment }) => segment)),
+    );
+
+    const progress = measure(batch, executed, journal.head, { ...firing, startedAtMs, phasesMs });
+    status.noteBatch(progress);
+    environment.observer?.onBatch?.(progress);
+  });
+  version.trigger.ranBatch(start);
+  return true;
+}
+
+async function planBatch({
+  term,
+  crew,
+  versions,
+  version,
+  ending,
+}: BatchSetting): Promise<PlannedBatch> {
+  const { manifest } = versions;
+  const reads = await version.readers.plan(manifest, crew.size, ending !== undefined);
+  // Compaction may have moved on while the sources were asked.
+  const parent = versions.parentOf(versions.manifest);
+  if (!parent) throw new Error('a batch needs a Plan');
+  const isExhausted = reads.every(
+    ({ ranges, unread }) => ranges.length === 0 && unread.length === 0,
+  );
+  const isOpen = reads.some(
+    ({ spec, record }) => spec.watermark && record.watermarkUs < END_OF_TIME,
+  );
+  return {
+    plan: version.plan,
+    parent,
+    batchId: manifest.nextBatchId,
+    clockUs: term.environment.nowMs() * 1000,
+    reads,
+    flush: ending?.flush === true && isExhausted && isOpen,
+  };
+}
+
+function hasWork(batch: PlannedBatch): boolean {
+  const { plan, parent, reads, clockUs, flush } = batch;
+  if (flush || reads.some(({ ranges, losses }) => ranges.length > 0 || losses?.length)) return true;
+  return isAnythingDue(plan, parent.steps, advanceSources(batch, []).marks, clockUs);
+}
+
+/** Offsets can move without input: at the first start, or when a file is forgotten. */
+async function passOver(
+  { term, versions, version }: BatchSetting,
+  batch: PlannedBatch,
+): Promise<boolean> {
+  const { journal, status } = term;
+  const hasAnyMoved = batch.reads.some(hasMoved);
+  if (hasAnyMoved) {
+    await journal.attempt(async (attempt) => {
+      const moved = batch.reads.map(({ record, offset }) => ({ ...record, offset }));
+      const sources = await withLedgers(journal.checkpoint, attempt, moved, batch.reads);
+      await versions.commit((head) => ({ ...head, sources }));
+      version.readers.committed(batch.reads);
+    });
+  }
+  status.update({
+    backlogRows: 0,
+    keepingUp: true,
+    watermark: slowestSource(batch.plan, advanceSources(batch, []).marks),
+  });
+  version.trigger.foundNothing(performance.now());
+  return hasAnyMoved && batch.reads.some(({ unread }) => unread.length > 0);
+}

@@ -1,0 +1,127 @@
+// Takes one sink its committed pieces, in order, for as long as it takes.
+import type { PieceRecord, SinkRecord } from '../../checkpoint/manifest.ts';
+import type { ConnectorContext } from '../../connectors/context.ts';
+import { RowsRefused, type Sink } from '../../connectors/sink.ts';
+import { openSink } from '../../connectors/sinks.ts';
+import { at, WeirError } from '../../errors.ts';
+import type { Connection } from '../../sql/database.ts';
+import { readBundle } from '../../state/bundle.ts';
+import { PIECE_TABLE } from '../tasks.ts';
+import { backoffMs, pause } from '../wakeup.ts';
+import { setAsideRefused } from './refused.ts';
+import type { Route } from './route.ts';
+import type { Term } from './term.ts';
+
+export class Courier {
+  readonly route: Route;
+  /** The last piece that the sink is known to have. */
+  delivered: number;
+  /** Whether the sink's marker has been seen not to be ahead of the checkpoint. */
+  isVerified: boolean;
+  /** Why the last try failed. */
+  failure: unknown;
+  readonly #term: Term;
+  readonly #control = new AbortController();
+  readonly #running: Promise<void>;
+  #sink: Sink | undefined;
+
+  constructor(
+    term: Term,
+    route: Route,
+    context: ConnectorContext,
+    known: { delivered: number; isVerified: boolean },
+  ) {
+    this.#term = term;
+    this.route = route;
+    this.delivered = known.delivered;
+    this.isVerified = known.isVerified;
+    this.#running = this.#run(context);
+  }
+
+  get waiting(): PieceRecord[] {
+    return this.#record()?.undelivered.filter(({ number }) => number > this.delivered) ?? [];
+  }
+
+  /** Abandons a delivery in flight. */
+  async close(): Promise<void> {
+    this.#control.abort();
+    await this.#sink?.close().catch(() => undefined);
+    await this.#running;
+  }
+
+  #record(): SinkRecord | undefined {
+    const { sinks, lineage } = this.#term.journal.head;
+    return lineage === this.route.lineage
+      ? sinks.find(({ name }) => name === this.route.name)
+      : undefined;
+  }
+
+  async #run(context: ConnectorContext): Promise<void> {
+    const { status, events, environment, triage } = this.#term;
+    const { signal } = this.#control;
+    const owner = `sink ${this.route.name}`;
+    const connection = await environment.database.connect();
+    for (let failures = 0; !signal.aborted;) {
+      const [piece] = this.waiting;
+      if (this.isVerified && !piece) {
+        await events.wait(Infinity, signal);
+        continue;
+      }
+      try {
+        const sink = (this.#sink ??= await openSink(this.route.name, this.route.spec, context));
+        signal.throwIfAborted();
+        if (!this.isVerified) await at(owner, () => this.#verify(sink));
+        else if (piece) await this.#deliver(sink, connection, piece);
+        [failures, this.failure] = [0, undefined];
+        status.clearProblem(owner);
+        events.notify();
+      } catch (error) {
+        if (signal.aborted) break;
+        this.failure = triage(error);
+        status.noteProblem(owner, this.failure);
+        events.notify();
+        await pause(backoffMs(++failures), signal);
+      }
+    }
+    status.clearProblem(owner);
+    connection.close();
+  }
+
+  async #verify(sink: Sink): Promise<void> {
+    const [marker, pieces] = [await sink.marker(this.route.lineage), this.#record()?.pieces ?? 0];
+    if (marker > pieces) {
+      throw new WeirError(
+        'permanent',
+        'CheckpointBehind',
+        `it has taken piece ${marker}, but the checkpoint ends at piece ${pieces}, so the store has lost commits. ` +
+          'Going on would lose rows. Bring the newer checkpoint back, or restore a snapshot to write again from there',
+      );
+    }
+    this.isVerified = true;
+  }
+
+  async #deliver(sink: Sink, connection: Connection, piece: PieceRecord): Promise<void> {
+    const { name, lineage } = this.route;
+    const wasTaken = await readBundle(
+      connection,
+      this.#term.journal.checkpoint,
+      piece.segment,
+      async (tableOf) => {
+        const table = tableOf(PIECE_TABLE);
+        const columns = await connection.describe(`FROM ${table}`);
+        this.#control.signal.throwIfAborted();
+        try {
+          await at(`sink ${name}`, () =>
+            sink.deliver({ ...piece, lineage, connection, table, columns }),
+          );
+          return true;
+        } catch (error) {
+          if (!(error instanceof RowsRefused)) throw error;
+          await setAsideRefused(this.#term, connection, this.route, piece, table, error.refusals);
+          return false;
+        }
+      },
+    );
+    if (wasTaken) this.delivered = piece.number;
+  }
+}

@@ -1,0 +1,99 @@
+// Delivery runs beside the batches, with a courier for each sink and a bound on what may wait.
+import type { QuerySpec } from '../../../crds/streaming-query.ts';
+import type { Manifest } from '../../checkpoint/manifest.ts';
+import { total } from '../../monitoring/progress.ts';
+import { connectorContext } from '../environment.ts';
+import { isLasting, problemOf } from '../problems.ts';
+import { Courier } from './courier.ts';
+import { routesOf } from './route.ts';
+import type { Term } from './term.ts';
+
+const MAX_WAITING_BATCHES = 8;
+const MAX_WAITING_BYTES = 128 * 1024 * 1024;
+
+export class Delivery {
+  readonly #term: Term;
+  #couriers: Courier[] = [];
+  /** Any other lineage was begun by this driver, so no marker can be ahead in it. */
+  readonly #inheritedLineage: string | undefined;
+
+  constructor(term: Term) {
+    this.#term = term;
+    const { plan, lineage } = term.journal.head;
+    this.#inheritedLineage = plan && lineage;
+  }
+
+  /** Whether another batch may start. */
+  get hasRoom(): boolean {
+    return this.#couriers.every(({ isVerified, waiting }) => {
+      const batches = new Set(waiting.map(({ batchId }) => batchId)).size;
+      return (
+        isVerified &&
+        batches < MAX_WAITING_BATCHES &&
+        total(waiting, ({ segment }) => segment.bytes) < MAX_WAITING_BYTES
+      );
+    });
+  }
+
+  get isDrained(): boolean {
+    return !this.#couriers.some(isBusy);
+  }
+
+  /** A failure that trying again will not mend. */
+  get lastingFailure(): unknown {
+    return this.#couriers
+      .map(({ failure }) => failure)
+      .find((failure) => failure !== undefined && isLasting(problemOf(failure)));
+  }
+
+  /** Waiting output belongs to a sink's name, and goes by its newest settings. */
+  async route(spec: QuerySpec): Promise<void> {
+    const { lineage } = this.#term.journal.head;
+    const routes = routesOf(spec, lineage);
+    const before = this.#couriers;
+    const isKept = (courier: Courier): boolean =>
+      routes.some((route) => JSON.stringify(route) === JSON.stringify(courier.route));
+    await Promise.all(
+      before.filter((courier) => !isKept(courier)).map((courier) => courier.close()),
+    );
+    this.#couriers = routes.map((route) => {
+      const earlier = before.find(
+        (each) => each.route.name === route.name && each.route.lineage === lineage,
+      );
+      if (earlier && isKept(earlier)) return earlier;
+      const context = connectorContext(this.#term.environment, spec);
+      return new Courier(this.#term, route, context, {
+        delivered: earlier?.delivered ?? 0,
+        isVerified: lineage !== this.#inheritedLineage,
+      });
+    });
+  }
+
+  /** Waits until the sinks that `matters` picks have everything. */
+  async drain(signal: AbortSignal, matters: (courier: Courier) => boolean): Promise<void> {
+    while (!signal.aborted && this.#couriers.filter(matters).some(isBusy))
+      await this.#term.events.wait(Infinity, signal);
+  }
+
+  /** The same manifest, if it names no piece that has been delivered. */
+  withoutDelivered(head: Manifest): Manifest {
+    const sinks = head.sinks.map((sink) => {
+      const courier = this.#couriers.find(
+        ({ route }) => route.name === sink.name && route.lineage === head.lineage,
+      );
+      const undelivered = sink.undelivered.filter(
+        ({ number }) => number > (courier?.delivered ?? 0),
+      );
+      return undelivered.length < sink.undelivered.length ? { ...sink, undelivered } : sink;
+    });
+    return sinks.every((sink, index) => sink === head.sinks[index]) ? head : { ...head, sinks };
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.#couriers.splice(0).map((courier) => courier.close()));
+  }
+}
+
+function isBusy({ isVerified, waiting }: Courier): boolean {
+  return !isVerified || waiting.length > 0;
+}

@@ -1,0 +1,71 @@
+// One term of the driver: from taking the lease to giving it up, or losing it.
+import { readReport, type Report } from '../../checkpoint/control.ts';
+import { Journal, JournalBroken } from '../../checkpoint/journal.ts';
+import { damaged, SegmentMissing } from '../../checkpoint/segment.ts';
+import type { Lease } from '../../checkpoint/store.ts';
+import type { Member } from '../member.ts';
+import { endsTerm, problemOf } from '../problems.ts';
+import { pause, Wakeup } from '../wakeup.ts';
+import { Driver, type DriverOptions } from './driver.ts';
+import { Housekeeping } from './housekeeping.ts';
+import { Status } from './status.ts';
+
+const VERIFY_EVERY_MS = 5000;
+
+/** Drives until this executor leaves, or an attended query ends. Throws if the term is cut short. */
+export async function drive(lease: Lease, options: DriverOptions): Promise<Report> {
+  const { member, attended } = options;
+  const { environment } = member;
+  const { checkpoint } = environment;
+  const control = new AbortController();
+  const keeping = keepLease(member, lease, control);
+  try {
+    await environment.verifyStore('memory');
+    const journal = await Journal.open(checkpoint, lease, control.signal);
+    const status = new Status(
+      journal,
+      environment.log,
+      member.name,
+      attended ? undefined : await readReport(checkpoint),
+    );
+    const triage = (error: unknown): unknown => {
+      if (error instanceof JournalBroken || endsTerm(problemOf(error))) control.abort(error);
+      // No later commit has dropped it, so it should be there.
+      return error instanceof SegmentMissing && journal.names(error.segment)
+        ? damaged(`segment ${error.segment} is missing`)
+        : error;
+    };
+    const term = {
+      environment,
+      journal,
+      status,
+      events: new Wakeup(),
+      signal: control.signal,
+      triage,
+    };
+    return await new Driver(term, options, await Housekeeping.open(term)).run(control);
+  } finally {
+    control.abort();
+    await keeping;
+    await checkpoint.releaseLease(lease).catch(() => undefined);
+    environment.observer?.onTermEnded?.();
+  }
+}
+
+/** It also watches for a Redis that is set to evict keys while the query runs. */
+async function keepLease(member: Member, lease: Lease, term: AbortController): Promise<void> {
+  const { checkpoint, verifyStore } = member.environment;
+  let verifiedAtMs = performance.now();
+  while (!term.signal.aborted) {
+    try {
+      await checkpoint.renewLease(lease, member.ttlMs);
+      if (performance.now() - verifiedAtMs > VERIFY_EVERY_MS) {
+        await verifyStore('memory');
+        verifiedAtMs = performance.now();
+      }
+    } catch (error) {
+      if (endsTerm(problemOf(error))) term.abort(error);
+    }
+    await pause(Math.min(member.ttlMs / 4, 1000), term.signal);
+  }
+}

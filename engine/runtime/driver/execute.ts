@@ -1,0 +1,146 @@
+// Runs a planned batch's stages on the crew. Between stages, the driver moves the watermarks on.
+import { encodeGroups } from '../../checkpoint/key-groups.ts';
+import type { Due, SourceRecord, StepRecord } from '../../checkpoint/manifest.ts';
+import { isStateful, type Plan } from '../../plan/plan.ts';
+import { recordOf } from '../executor/workspace.ts';
+import type { Parent, StageTask, TaskResult } from '../tasks.ts';
+import { withSignal } from '../wakeup.ts';
+import type { Crew, Shares } from './crew.ts';
+import { type PlannedRead, shareRanges } from './readers.ts';
+import { advanceSource, advanceStep, type Marks, passOn } from './watermarks.ts';
+
+export interface PlannedBatch {
+  readonly plan: Plan;
+  readonly parent: Parent;
+  readonly batchId: number;
+  readonly clockUs: number;
+  readonly reads: readonly PlannedRead[];
+  /** Ends event time, so that everything still open is emitted. */
+  readonly flush: boolean;
+}
+
+export interface Executed {
+  readonly shares: Shares;
+  /** For each stage, each executor's result. */
+  readonly stages: readonly (readonly TaskResult[])[];
+  readonly sources: readonly SourceRecord[];
+  readonly steps: readonly StepRecord[];
+  readonly marks: Marks;
+}
+
+export function execute(
+  crew: Crew,
+  batch: PlannedBatch,
+  attempt: string,
+  signal: AbortSignal,
+): Promise<Executed> {
+  return crew.during(async (shares) => {
+    const { plan, parent } = batch;
+    const runStage = stageRunner(crew, shares, batch, attempt, signal);
+    const stages = [await runStage(0, [], [])];
+    const { sources, marks } = advanceSources(batch, stages.flat());
+
+    const steps: StepRecord[] = [];
+    for (let stage = 1; stage < plan.stages; stage++) {
+      const reducing = plan.nodes
+        .filter(isStateful)
+        .filter((node) => node.stage === stage)
+        .map((node) => ({ node, afterUs: advanceStep(node, recordOf(parent.steps, node), marks) }));
+      const watermarks = reducing.map(({ node, afterUs }) => ({ step: node.step, afterUs }));
+      const results = await runStage(stage, watermarks, stages.at(-1) ?? []);
+      stages.push(results);
+      for (const { node, afterUs } of reducing) {
+        const own = results
+          .flatMap((result) => result.steps)
+          .filter(({ step }) => step === node.step);
+        const holdUs = Math.min(...own.map((result) => result.holdUs ?? Infinity));
+        steps.push({
+          ...passOn(node, recordOf(parent.steps, node), afterUs, holdUs, marks),
+          due: earliest(own.map(({ due }) => due)),
+        });
+      }
+    }
+    return { shares, stages, sources, steps, marks };
+  });
+}
+
+/** The sources' records, given what executors saw of their event times. */
+export function advanceSources(
+  { reads, clockUs, flush }: PlannedBatch,
+  results: readonly TaskResult[],
+): Pick<Executed, 'sources' | 'marks'> {
+  const marks: Marks = new Map();
+  const sources = reads.map(({ spec, record, ranges, unread, offset }) => {
+    const own = results
+      .flatMap((result) => result.sources)
+      .filter(({ source }) => source === spec.name);
+    const seen = {
+      hadInput: ranges.length > 0,
+      highestUs: own.flatMap(({ highestUs }) => highestUs),
+      unread,
+    };
+    const advanced = advanceSource(record, spec, seen, clockUs, flush);
+    marks.set(spec.name, advanced.mark);
+    return { ...advanced.record, offset };
+  });
+  return { sources, marks };
+}
+
+type StageRunner = (
+  stage: number,
+  watermarks: StageTask['watermarks'],
+  before: readonly TaskResult[],
+) => Promise<TaskResult[]>;
+
+function stageRunner(
+  crew: Crew,
+  shares: Shares,
+  { plan, parent, batchId, clockUs, reads }: PlannedBatch,
+  attempt: string,
+  signal: AbortSignal,
+): StageRunner {
+  const owners = [...shares.values()].map(encodeGroups);
+  const ranges = reads.map((read) => ({
+    source: read.spec.name,
+    shares: shareRanges(read.ranges, shares.size),
+  }));
+  const watchesWatermarks = plan.sources.some(({ spec }) => spec.watermark?.idleTimeout);
+
+  return (stage, watermarks, before) =>
+    withSignal([signal], (control) => {
+      const tasks = [...shares.keys()].map((executor, slot) => {
+        const task: StageTask = {
+          kind: 'stage',
+          attempt,
+          stage,
+          parent,
+          batchId,
+          clockUs,
+          slot,
+          owners,
+          watermarks,
+          watchesWatermarks,
+          expected: encodeGroups(crew.expectedOf(executor)),
+          reads:
+            stage === 0
+              ? ranges.map((each) => ({ source: each.source, ranges: each.shares[slot] ?? [] }))
+              : [],
+          blocks: before.flatMap(({ blocks }) => blocks).filter(({ to }) => to === slot),
+        };
+        return crew.run(executor, task, control.signal);
+      });
+      // One failure dooms the attempt, so the others need not go on.
+      return Promise.all(tasks).catch((error: unknown) => {
+        control.abort(error);
+        throw error;
+      });
+    });
+}
+
+function earliest(dues: readonly (Due | undefined)[]): Due {
+  const least = (field: keyof Due): number | undefined => {
+    const times = dues.flatMap((due) => due?.[field] ?? []);
+    return times.length > 0 ? Math.min(...times) : undefined;
+  };
+  return { watermarkUs: least('watermarkUs'), clockUs: least('clockUs') };
+}

@@ -1,0 +1,81 @@
+// Keeps the checkpoint from growing with the query's age, beside the batches and never in their way.
+import type { Layer, Manifest } from '../../checkpoint/manifest.ts';
+import { compactFrom, mergeLayers } from '../../state/layers.ts';
+import { Lane } from '../lane.ts';
+import { backoffMs, pause } from '../wakeup.ts';
+import type { Term } from './term.ts';
+
+const SWEEP_EVERY_MS = 60_000;
+const REST_MS = 100;
+
+export class Housekeeping {
+  readonly #term: Term;
+  readonly #lane: Lane;
+  #sweepAtMs = 0;
+
+  private constructor(term: Term, lane: Lane) {
+    this.#term = term;
+    this.#lane = lane;
+  }
+
+  static async open(term: Term): Promise<Housekeeping> {
+    return new Housekeeping(
+      term,
+      new Lane(await term.environment.database.connect(), term.journal.checkpoint),
+    );
+  }
+
+  /** An attempt has failed, and may have left segments behind. */
+  sweepSoon(): void {
+    this.#sweepAtMs = 0;
+  }
+
+  async run(): Promise<void> {
+    const { signal, status, triage } = this.#term;
+    for (let failures = 0; !signal.aborted;) {
+      try {
+        await this.tidy(signal);
+        failures = 0;
+        status.clearProblem('housekeeping');
+      } catch (error) {
+        if (!signal.aborted) status.noteProblem('housekeeping', triage(error));
+        await pause(backoffMs(++failures), signal);
+      }
+      await pause(REST_MS, signal);
+    }
+    await this.#lane.close();
+  }
+
+  tidy(signal: AbortSignal): Promise<void> {
+    const { journal } = this.#term;
+    return this.#lane.follow(signal, async (store) => {
+      await journal.collect();
+      const { head } = journal;
+      const from = compactFrom(head);
+      if (from !== undefined) {
+        await journal.attempt(async (attempt) => {
+          const merged = await mergeLayers(store, attempt, head, from);
+          await journal.commit((latest) => withMerged(latest, head, from, merged));
+        });
+        await journal.collect();
+      }
+      if (performance.now() < this.#sweepAtMs) return;
+      this.#sweepAtMs = performance.now() + SWEEP_EVERY_MS;
+      await journal.sweep();
+    });
+  }
+}
+
+/** Batches have added layers since. A restore has replaced them all, and then the merge is void. */
+function withMerged(latest: Manifest, basis: Manifest, from: number, merged: Layer): Manifest {
+  if (latest.lineage !== basis.lineage) return latest;
+  const { layers } = latest.state;
+  // Even with no segments it stays, to tell an executor that is partway through which rows to drop.
+  return {
+    ...latest,
+    state: {
+      ...latest.state,
+      layers: [...layers.slice(0, from), merged, ...layers.slice(basis.state.layers.length)],
+    },
+  };
+}

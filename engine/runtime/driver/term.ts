@@ -1,0 +1,16 @@
+import type { Journal } from '../../checkpoint/journal.ts';
+import type { Environment } from '../environment.ts';
+import type { Wakeup } from '../wakeup.ts';
+import type { Status } from './status.ts';
+
+/** What the parts of a driver share, for as long as it holds one lease. */
+export interface Term {
+  readonly environment: Environment;
+  readonly journal: Journal;
+  readonly status: Status;
+  /** Notified at each commit and delivery, and when what is desired changes. */
+  readonly events: Wakeup;
+  readonly signal: AbortSignal;
+  /** Ends the term if the error calls for that, and returns it as users should see it. */
+  readonly triage: (error: unknown) => unknown;
+}

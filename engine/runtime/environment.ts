@@ -1,0 +1,28 @@
+import type { Durability, QuerySpec } from '../../crds/streaming-query.ts';
+import type { Checkpoint } from '../checkpoint/store.ts';
+import type { ConnectorContext } from '../connectors/context.ts';
+import type { Observer } from '../monitoring/observer.ts';
+import type { Database } from '../sql/database.ts';
+
+/** All that the engine has of the world outside it. Tests pass their own clock. */
+export interface Surroundings extends Omit<ConnectorContext, 'timeZone' | 'durability'> {
+  readonly observer?: Observer;
+  /** What a spec without `checkpoint.durability` gets. Default: fsync. */
+  readonly defaultDurability?: Durability;
+  /** How long a task may take at first. */
+  readonly taskDeadlineMs?: number;
+}
+
+export interface Environment extends Surroundings {
+  readonly checkpoint: Checkpoint;
+  readonly database: Database;
+  readonly verifyStore: (durability: Durability) => Promise<void>;
+}
+
+export function durabilityOf(surroundings: Surroundings, spec: QuerySpec): Durability {
+  return spec.checkpoint.durability ?? surroundings.defaultDurability ?? 'fsync';
+}
+
+export function connectorContext(surroundings: Surroundings, spec: QuerySpec): ConnectorContext {
+  return { ...surroundings, timeZone: spec.timeZone, durability: durabilityOf(surroundings, spec) };
+}

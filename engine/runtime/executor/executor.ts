@@ -1,0 +1,146 @@
+// Carries out tasks. Stages run one at a time, and a newer one ends the one before it, whose attempt
+// can no longer commit. Warming up runs beside them, on key groups that the stages do not touch.
+import { decodeGroups, type KeyGroups, NO_GROUPS } from '../../checkpoint/key-groups.ts';
+import { WeirError } from '../../errors.ts';
+import type { Connection } from '../../sql/database.ts';
+import type { Store } from '../../state/layers.ts';
+import { LocalState } from '../../state/local-state.ts';
+import { connectorContext, durabilityOf, type Environment } from '../environment.ts';
+import { resourcesFor } from '../resources.ts';
+import { readPlan } from '../stored-plan.ts';
+import {
+  emptyResult,
+  type Parent,
+  type StageTask,
+  type Task,
+  type TaskResult,
+  type WarmTask,
+} from '../tasks.ts';
+import { Lane } from '../lane.ts';
+import { Rejects } from './rejects.ts';
+import { type Attempt, Stage } from './stage.ts';
+import { dropRelations, Workspace } from './workspace.ts';
+
+export class Executor {
+  readonly #environment: Environment;
+  readonly #stages: Lane;
+  readonly #warming: Lane;
+  readonly #state = new LocalState();
+  #installed: { readonly key: string; readonly workspace: Workspace } | undefined;
+  #hasRelations = false;
+  #attempt: Attempt | undefined;
+  #beingWarmed: KeyGroups = NO_GROUPS;
+
+  private constructor(environment: Environment, stages: Connection, warming: Connection) {
+    this.#environment = environment;
+    this.#stages = new Lane(stages, environment.checkpoint);
+    this.#warming = new Lane(warming, environment.checkpoint);
+  }
+
+  static async open(environment: Environment): Promise<Executor> {
+    return new Executor(
+      environment,
+      await environment.database.connect(),
+      await environment.database.connect(),
+    );
+  }
+
+  async run(task: Task, signal: AbortSignal): Promise<TaskResult> {
+    const startMs = performance.now();
+    const result =
+      task.kind === 'stage'
+        ? await this.#stages.replace(signal, (store) => this.#runStage(store, task))
+        : await this.#warm(task, signal);
+    return { ...result, elapsedMs: performance.now() - startMs };
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([
+      this.#warming.clear(),
+      this.#stages.clear(),
+      this.#installed?.workspace.close(),
+    ]);
+  }
+
+  async #runStage(store: Store, task: StageTask): Promise<TaskResult> {
+    const attempt = task.stage === 0 ? await this.#begin(store, task) : this.#attempt;
+    if (attempt?.id !== task.attempt || attempt.nextStage !== task.stage) {
+      throw new WeirError('transient', 'AttemptLost', 'an executor missed the start of the batch');
+    }
+    const result = await new Stage(store, attempt, task).run();
+    attempt.nextStage++;
+    return { ...result, spilledBytes: store.connection.database.newlySpilledBytes() };
+  }
+
+  async #begin(store: Store, task: StageTask): Promise<Attempt> {
+    this.#attempt = undefined;
+    const groups = decodeGroups(task.owners[task.slot] ?? '0');
+    const kept = groups | decodeGroups(task.expected);
+    const getsInTheWay = (this.#beingWarmed & (groups | ~kept)) !== NO_GROUPS;
+    if (getsInTheWay || this.#installed?.key !== keyOf(task.parent)) await this.#warming.clear();
+
+    await this.#state.settle(store.connection, task.parent);
+    const workspace = await this.#install(store, task.parent);
+    await this.#state.dropAllBut(store.connection, kept);
+    await this.#state.catchUp(store, task.parent, groups);
+    if (kept === groups) await this.#state.vacuum(store.connection);
+
+    const rejects = new Rejects(store.connection, task.clockUs);
+    this.#attempt = {
+      id: task.attempt,
+      workspace,
+      state: this.#state,
+      rejects,
+      changes: [],
+      nextStage: 0,
+    };
+    return this.#attempt;
+  }
+
+  async #warm({ parent, groups }: WarmTask, signal: AbortSignal): Promise<TaskResult> {
+    // Between two stages, never in the middle of one.
+    await this.#stages.follow(signal, async (store) => {
+      if (this.#installed?.key === keyOf(parent)) return;
+      this.#attempt = undefined;
+      await this.#warming.clear();
+      await this.#state.settle(store.connection, parent);
+      await this.#install(store, parent);
+    });
+    await this.#warming.replace(signal, async (store) => {
+      this.#beingWarmed = decodeGroups(groups);
+      try {
+        await this.#state.catchUp(store, parent, this.#beingWarmed);
+      } finally {
+        this.#beingWarmed = NO_GROUPS;
+      }
+    });
+    return emptyResult();
+  }
+
+  async #install({ connection, checkpoint }: Store, parent: Parent): Promise<Workspace> {
+    if (this.#installed?.key === keyOf(parent)) return this.#installed.workspace;
+    await this.#installed?.workspace.close();
+    if (this.#hasRelations) await dropRelations(connection);
+    [this.#installed, this.#hasRelations] = [undefined, true];
+
+    const plan = await readPlan(checkpoint, parent.plan);
+    checkpoint.setDurability(durabilityOf(this.#environment, plan.spec));
+    await connection.database.configure({
+      timeZone: plan.spec.timeZone,
+      ...resourcesFor(plan.spec),
+    });
+    const workspace = await Workspace.install(
+      connection,
+      plan,
+      connectorContext(this.#environment, plan.spec),
+    );
+    await this.#state.define(connection, workspace.stateShapes(parent.steps), parent.state);
+    this.#installed = { key: keyOf(parent), workspace };
+    return workspace;
+  }
+}
+
+/** Changes when the Plan does, or the place of any step's state. */
+function keyOf({ plan, steps }: Parent): string {
+  return [plan.name, ...steps.map(({ storage }) => storage)].join(' ');
+}

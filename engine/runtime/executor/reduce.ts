@@ -1,0 +1,118 @@
+// Runs an operator's reduce side against this executor's state.
+import { hasGroup, type KeyGroups } from '../../checkpoint/key-groups.ts';
+import { type Due, storedName } from '../../checkpoint/manifest.ts';
+import type { Operation } from '../../plan/plan.ts';
+import type { Connection } from '../../sql/database.ts';
+import { quoteName } from '../../sql/quote.ts';
+import type { Change, LocalState } from '../../state/local-state.ts';
+import { changesSql, countChanges, HASH } from '../../state/rows.ts';
+import { dueBy } from '../../steps/expiry.ts';
+import {
+  EXPIRES,
+  type Operator,
+  type ReduceContext,
+  type StateTable,
+} from '../../steps/operator.ts';
+import type { StageTask } from '../tasks.ts';
+import { firstPosition } from './inputs.ts';
+import { recordOf } from './workspace.ts';
+
+export interface ReduceSetting {
+  readonly connection: Connection;
+  readonly signal: AbortSignal;
+  readonly state: LocalState;
+  readonly task: StageTask;
+  readonly groups: KeyGroups;
+  readonly inputs: readonly string[];
+  readonly reject: (select: string) => Promise<void>;
+}
+
+export interface Reduced {
+  readonly changes: readonly Change[];
+  readonly holdUs: number | undefined;
+  readonly due: Due;
+}
+
+export async function reduce(
+  node: Operation,
+  operator: Operator,
+  setting: ReduceSetting,
+): Promise<Reduced> {
+  const { connection, task, groups } = setting;
+  const { clockUs, slot, owners, parent } = task;
+  const record = recordOf(parent.steps, node);
+  const followsClock = node.watermark.length === 0;
+  const beforeUs = followsClock ? clockUs : record.watermarkUs;
+  const afterUs = followsClock
+    ? clockUs
+    : (task.watermarks.find(({ step }) => step === node.step)?.afterUs ?? beforeUs);
+  const changes: Change[] = [];
+
+  const nowFor = ({ expiresBy }: StateTable): number => (expiresBy === 'clock' ? clockUs : afterUs);
+  const state = (table: string): string =>
+    setting.state.rowsOf(storedName(record.storage, table), groups);
+  const store = async (name: string, select: string): Promise<string> => {
+    setting.signal.throwIfAborted();
+    await connection.run(`CREATE OR REPLACE TABLE ${quoteName(name)} AS ${select}`);
+    return quoteName(name);
+  };
+
+  const context: ReduceContext = {
+    ...setting,
+    clockUs,
+    beforeUs,
+    afterUs,
+    ownsKeyless: hasGroup(groups, 0),
+    position: firstPosition(slot),
+    state,
+    stage: (label, select) => store(`${node.name} ${label}`, select),
+    emit: async (select) => void (await store(node.name, select)),
+
+    recall(name, near) {
+      const table = operator.tables.find((each) => each.name === name);
+      const due = table?.expiresBy ? dueBy(nowFor(table)) : 'false';
+      const hashes = near.map((rows) => `SELECT ${HASH} FROM ${rows}`).join(' UNION ALL ');
+      // Two scans, since an OR would keep either condition from skipping anything.
+      const nearby =
+        hashes && `UNION ALL FROM ${state(name)} WHERE ${HASH} IN (${hashes}) AND NOT ${due}`;
+      const expired = table?.expiresBy ? `${EXPIRES} <= ${nowFor(table)}` : 'false';
+      return context.stage(`recalled ${name}`, `FROM ${state(name)} WHERE ${expired} ${nearby}`);
+    },
+
+    async change(table, change) {
+      const name = storedName(record.storage, table);
+      const numbering = { firstRowId: parent.state.nextRowId, slot, slots: owners.length };
+      const staged = await store(changesName(name), changesSql(numbering, change));
+      const counts = await countChanges(connection, staged);
+      if (counts.added + counts.removed > 0) changes.push({ name, changes: staged, ...counts });
+    },
+  };
+  const result = await operator.reduce(context);
+
+  // Rows that this batch removes still count, which at worst costs one batch with nothing to do.
+  const nextDueUs = async (by: StateTable['expiresBy']): Promise<number | undefined> => {
+    const upcoming = operator.tables
+      .filter(({ expiresBy }) => expiresBy === by)
+      .flatMap((table) => {
+        const added = changes.filter(({ name }) => name === storedName(record.storage, table.name));
+        return [
+          `SELECT ${EXPIRES} FROM ${state(table.name)} WHERE ${EXPIRES} > ${nowFor(table)}`,
+          ...added.map((change) => `SELECT ${EXPIRES} FROM ${change.changes}`),
+        ];
+      });
+    if (upcoming.length === 0) return undefined;
+    const dueUs = await connection.value(
+      `SELECT min(${EXPIRES}) FROM (${upcoming.join(' UNION ALL ')})`,
+    );
+    return dueUs === undefined ? undefined : Number(dueUs);
+  };
+  const due = {
+    clockUs: await nextDueUs('clock'),
+    watermarkUs: task.watchesWatermarks ? await nextDueUs('watermark') : undefined,
+  };
+  return { changes, holdUs: result?.holdUs, due };
+}
+
+function changesName(stored: string): string {
+  return `${stored}#changes`;
+}

@@ -1,0 +1,64 @@
+// Moves mapped rows to the executors that own their key groups. An executor's own rows never leave it.
+import { decodeGroups } from '../../checkpoint/key-groups.ts';
+import { quoteName } from '../../sql/quote.ts';
+import { readBundle, writeBundle } from '../../state/bundle.ts';
+import type { Store } from '../../state/layers.ts';
+import { inGroups } from '../../state/rows.ts';
+import type { Block, StageTask } from '../tasks.ts';
+
+/** Sends each table's foreign rows away, and leaves the table with this executor's own. */
+export async function sendBlocks(
+  { connection, checkpoint }: Store,
+  task: StageTask,
+  tables: readonly string[],
+): Promise<Block[]> {
+  const { attempt, stage, slot, owners } = task;
+  if (owners.length === 1 || tables.length === 0) return [];
+  const conditions = owners.map((groups) => inGroups(decodeGroups(groups)));
+  const counts = [];
+  for (const name of tables) {
+    const columns = conditions.map((condition, to) => `count(*) FILTER (${condition}) AS "${to}"`);
+    const [row] = await connection.rows(`SELECT ${columns.join(', ')} FROM ${quoteName(name)}`);
+    counts.push({ name, row });
+  }
+
+  const blocks: Block[] = [];
+  for (const [to, condition] of conditions.entries()) {
+    const names = counts
+      .filter(({ row }) => to !== slot && Number(row?.[to]) > 0)
+      .map(({ name }) => name);
+    if (names.length === 0) continue;
+    const selects = names.map((name) => ({
+      name,
+      select: `FROM ${quoteName(name)} WHERE ${condition}`,
+    }));
+    const segment = await writeBundle(
+      connection,
+      checkpoint,
+      `${attempt}.block-${stage}-${slot}-${to}`,
+      selects,
+      { transient: true },
+    );
+    blocks.push({ to, segment, tables: names });
+  }
+  for (const name of new Set(blocks.flatMap((block) => block.tables))) {
+    await connection.run(
+      `CREATE OR REPLACE TABLE ${quoteName(name)} AS FROM ${quoteName(name)} WHERE ${conditions[slot]}`,
+    );
+  }
+  return blocks;
+}
+
+/** A block that is missing fails the attempt. It is never taken for an empty one. */
+export async function receiveBlocks(
+  { connection, checkpoint, signal }: Store,
+  blocks: readonly Block[],
+): Promise<void> {
+  for (const { segment, tables } of blocks) {
+    signal.throwIfAborted();
+    await readBundle(connection, checkpoint, segment, async (table) => {
+      for (const name of tables)
+        await connection.run(`INSERT INTO ${quoteName(name)} FROM ${table(name)}`);
+    });
+  }
+}

@@ -1,0 +1,87 @@
+// A Plan, set up in an executor's database: its relations, its sources and its operators.
+import { type StepRecord, storedName } from '../../checkpoint/manifest.ts';
+import type { ConnectorContext } from '../../connectors/context.ts';
+import { isOperation, type Operation, type Plan } from '../../plan/plan.ts';
+import { CARRIED_COLUMNS } from '../../plan/planner.ts';
+import { columnDefinitions, findNamed } from '../../sql/columns.ts';
+import type { Connection } from '../../sql/database.ts';
+import { quoteName } from '../../sql/quote.ts';
+import { type Operator, START_OF_TIME } from '../../steps/operator.ts';
+import { operatorFor, stateShapes } from '../../steps/operators.ts';
+import { Inputs } from './inputs.ts';
+
+export class Workspace {
+  readonly plan: Plan;
+  readonly inputs: Inputs;
+  readonly operations: readonly { readonly node: Operation; readonly operator: Operator }[];
+
+  private constructor(connection: Connection, plan: Plan, context: ConnectorContext) {
+    this.plan = plan;
+    this.inputs = new Inputs(connection, plan, context);
+    this.operations = plan.nodes
+      .filter(isOperation)
+      .map((node) => ({ node, operator: operatorFor(node) }));
+  }
+
+  static async install(
+    connection: Connection,
+    plan: Plan,
+    context: ConnectorContext,
+  ): Promise<Workspace> {
+    const workspace = new Workspace(connection, plan, context);
+    await workspace.inputs.create();
+    for (const node of plan.nodes) {
+      const name = quoteName(node.name);
+      if (node.kind === 'view') await connection.run(`CREATE VIEW ${name} AS ${node.sql}`);
+      else if (node.kind === 'transform')
+        await connection.run(`CREATE TABLE ${name} AS FROM (${node.sql}) LIMIT 0`);
+      else
+        await connection.run(
+          `CREATE TABLE ${name} (${columnDefinitions([...node.columns, ...CARRIED_COLUMNS])})`,
+        );
+    }
+    return workspace;
+  }
+
+  /** The shape of each state table, by its stored name. */
+  stateShapes(steps: readonly StepRecord[]): Map<string, string> {
+    return new Map(
+      this.operations.flatMap(({ node, operator }) =>
+        stateShapes(node, operator).map(({ name, select }) => [
+          storedName(recordOf(steps, node).storage, name),
+          select,
+        ]),
+      ),
+    );
+  }
+
+  async close(): Promise<void> {
+    await this.inputs.close();
+    for (const { operator } of this.operations) await operator.close?.();
+  }
+}
+
+export function recordOf(steps: readonly StepRecord[], node: Operation): StepRecord {
+  if (node.kind === 'gather')
+    return {
+      name: node.step,
+      storage: '',
+      watermarkUs: START_OF_TIME,
+      passedUs: START_OF_TIME,
+      due: {},
+    };
+  const record = findNamed(steps, node.step);
+  if (!record) throw new Error(`the manifest has no record of step ${node.step}`);
+  return record;
+}
+
+/** What outlives a Plan, or belongs to the driver, has a name that starts with `#`. */
+export async function dropRelations(connection: Connection): Promise<void> {
+  const relations = await connection.rows(`
+    SELECT 'VIEW' AS kind, view_name AS name FROM duckdb_views() WHERE NOT internal AND database_name = 'memory'
+    UNION ALL SELECT 'TABLE', table_name FROM duckdb_tables() WHERE database_name = 'memory'`);
+  for (const { kind, name } of relations) {
+    if (!String(name).startsWith('#'))
+      await connection.run(`DROP ${String(kind)} ${quoteName(String(name))}`);
+  }
+}

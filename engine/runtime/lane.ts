@@ -1,0 +1,53 @@
+import type { Checkpoint } from '../checkpoint/store.ts';
+import { WeirError } from '../errors.ts';
+import type { Connection } from '../sql/database.ts';
+import type { Store } from '../state/layers.ts';
+import { withSignal } from './wakeup.ts';
+
+/** Runs jobs on one connection, one after another. */
+export class Lane {
+  readonly #connection: Connection;
+  readonly #checkpoint: Checkpoint;
+  readonly #replaceable = new Set<AbortController>();
+  #last: Promise<unknown> = Promise.resolve();
+
+  constructor(connection: Connection, checkpoint: Checkpoint) {
+    this.#connection = connection;
+    this.#checkpoint = checkpoint;
+  }
+
+  /** Runs a job once those before it have ended. */
+  follow<T>(signal: AbortSignal, job: (store: Store) => Promise<T>): Promise<T> {
+    const result = this.#last.then(() => {
+      signal.throwIfAborted();
+      return this.#connection.interruptedBy(signal, () =>
+        job({ connection: this.#connection, checkpoint: this.#checkpoint, signal }),
+      );
+    });
+    this.#last = result.catch(() => undefined);
+    return result;
+  }
+
+  /** Ends the jobs that were started this way, and then runs this one. */
+  replace<T>(signal: AbortSignal, job: (store: Store) => Promise<T>): Promise<T> {
+    void this.clear();
+    return withSignal([signal], (control) => {
+      this.#replaceable.add(control);
+      return this.follow(control.signal, job).finally(() => this.#replaceable.delete(control));
+    });
+  }
+
+  async clear(): Promise<void> {
+    for (const control of this.#replaceable) {
+      control.abort(
+        new WeirError('transient', 'AttemptLost', 'a newer task took the place of this one'),
+      );
+    }
+    await this.#last;
+  }
+
+  async close(): Promise<void> {
+    await this.clear();
+    this.#connection.close();
+  }
+}

@@ -1,0 +1,109 @@
+// Tasks and replies between executors. A message can be lost or come twice, so a task is sent again
+// until it is answered, and one that is known already is not run again.
+import type { Checkpoint, Network } from '../checkpoint/store.ts';
+import type { Executor } from './executor/executor.ts';
+import { errorOf, type Failure, failureOf } from './problems.ts';
+import type { Task, TaskResult } from './tasks.ts';
+import { backoffMs, pause, untilAborted, withSignal } from './wakeup.ts';
+
+const RESEND_EVERY_MS = 1000;
+const RECEIVE_WAIT_MS = 500;
+const REMEMBERED_TASKS = 32;
+
+type Reply = { readonly type: 'reply'; readonly id: string } & (
+  { readonly result: TaskResult } | { readonly failure: Failure }
+);
+
+type Message =
+  | { readonly type: 'task'; readonly id: string; readonly from: string; readonly task: Task }
+  | { readonly type: 'cancel'; readonly id: string }
+  | { readonly type: 'dismiss' }
+  | Reply;
+
+export class Mailbox {
+  readonly #name: string;
+  readonly #checkpoint: Checkpoint;
+  readonly #network: Network;
+  readonly #executor: Executor;
+  readonly #awaited = new Map<string, (reply: Reply) => void>();
+  readonly #accepted = new Map<string, { control: AbortController; reply?: Reply }>();
+  readonly #dismissal = new AbortController();
+  #driver: string | undefined;
+  #tasksSent = 0;
+
+  constructor(name: string, checkpoint: Checkpoint, network: Network, executor: Executor) {
+    this.#name = name;
+    this.#checkpoint = checkpoint;
+    this.#network = network;
+    this.#executor = executor;
+  }
+
+  /** Aborts when the driver has no more use for this executor. */
+  get dismissed(): AbortSignal {
+    return this.#dismissal.signal;
+  }
+
+  async request(to: string, task: Task, signal: AbortSignal): Promise<TaskResult> {
+    const id = `${this.#name}/${++this.#tasksSent}`;
+    const send = (): void => this.#post(to, { type: 'task', id, from: this.#name, task });
+    const timer = setInterval(send, RESEND_EVERY_MS);
+    try {
+      const answered = new Promise<Reply>((resolve) => this.#awaited.set(id, resolve));
+      send();
+      const reply = await untilAborted(answered, signal);
+      if ('failure' in reply) throw errorOf(reply.failure);
+      return reply.result;
+    } finally {
+      clearInterval(timer);
+      this.#awaited.delete(id);
+      if (signal.aborted) this.#post(to, { type: 'cancel', id });
+    }
+  }
+
+  dismiss(executor: string): void {
+    this.#post(executor, { type: 'dismiss' });
+  }
+
+  async listen(signal: AbortSignal): Promise<void> {
+    for (let failures = 0; !signal.aborted;) {
+      try {
+        const text = await untilAborted(this.#network.receive(this.#name, RECEIVE_WAIT_MS), signal);
+        if (text !== undefined) await this.#handle(JSON.parse(text), signal);
+        failures = 0;
+      } catch {
+        // The heartbeat uses the same store, and reports its outages.
+        await pause(Math.min(backoffMs(++failures), RESEND_EVERY_MS), signal);
+      }
+    }
+  }
+
+  async #handle(message: Message, signal: AbortSignal): Promise<void> {
+    if (message.type === 'reply') return this.#awaited.get(message.id)?.(message);
+    if (message.type === 'cancel') return this.#accepted.get(message.id)?.control.abort();
+    if (message.type === 'dismiss') return this.#dismissal.abort();
+
+    const { id, from, task } = message;
+    const known = this.#accepted.get(id);
+    if (known) return known.reply && this.#post(from, known.reply);
+    // A deposed driver's task could commit nothing, but it would interrupt one that can.
+    if (from !== this.#driver) this.#driver = await this.#checkpoint.leaseHolder();
+    if (from === this.#driver)
+      void withSignal([signal], (control) => this.#carryOut(id, from, task, control));
+  }
+
+  async #carryOut(id: string, from: string, task: Task, control: AbortController): Promise<void> {
+    const entry: { control: AbortController; reply?: Reply } = { control };
+    this.#accepted.set(id, entry);
+    entry.reply = await this.#executor.run(task, control.signal).then(
+      (result): Reply => ({ type: 'reply', id, result }),
+      (error: unknown): Reply => ({ type: 'reply', id, failure: failureOf(error) }),
+    );
+    if (!control.signal.aborted) this.#post(from, entry.reply);
+    const answered = [...this.#accepted].filter(([, { reply }]) => reply);
+    for (const [old] of answered.slice(0, -REMEMBERED_TASKS)) this.#accepted.delete(old);
+  }
+
+  #post(to: string, message: Message): void {
+    this.#network.send(to, JSON.stringify(message)).catch(() => undefined);
+  }
+}

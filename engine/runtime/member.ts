@@ -1,0 +1,116 @@
+// This process as one of a query's executors: it says that it is there, and answers tasks.
+import { randomBytes } from 'node:crypto';
+import { version as duckdbVersion } from '@duckdb/node-api';
+import { VERSION } from '../version.ts';
+import type { Environment } from './environment.ts';
+import { Executor } from './executor/executor.ts';
+import { Mailbox } from './mailbox.ts';
+import type { Task, TaskResult } from './tasks.ts';
+import { Wakeup } from './wakeup.ts';
+
+export interface Description {
+  readonly version: string;
+  /** It has been told to end, and stays only until its key groups are handed over. */
+  readonly leaving: boolean;
+}
+
+export interface MemberOptions {
+  readonly host: string;
+  readonly version?: string;
+}
+
+const DEFAULT_TTL_MS = 10_000;
+
+export class Member {
+  readonly name: string;
+  readonly environment: Environment;
+  readonly mailbox: Mailbox | undefined;
+  readonly #executor: Executor;
+  readonly #version: string;
+  readonly #closing = new AbortController();
+  readonly #changed = new Wakeup();
+  #loops: Promise<unknown> = Promise.resolve();
+  #leaving = false;
+  #ttlMs = DEFAULT_TTL_MS;
+
+  private constructor(environment: Environment, executor: Executor, options: MemberOptions) {
+    // A pod that restarts keeps its name, but not its state.
+    this.name = `${options.host}-${randomBytes(4).toString('hex')}`;
+    this.environment = environment;
+    this.#executor = executor;
+    this.#version = options.version ?? `${VERSION} ${duckdbVersion()}`;
+    const { checkpoint } = environment;
+    this.mailbox =
+      checkpoint.network && new Mailbox(this.name, checkpoint, checkpoint.network, executor);
+  }
+
+  static async open(environment: Environment, options: MemberOptions): Promise<Member> {
+    return new Member(environment, await Executor.open(environment), options);
+  }
+
+  get description(): Description {
+    return { version: this.#version, leaving: this.#leaving };
+  }
+
+  /** How long this executor may be silent before it loses its key groups, and its lease. */
+  get ttlMs(): number {
+    return this.#ttlMs;
+  }
+
+  set ttlMs(ttlMs: number) {
+    if (ttlMs === this.#ttlMs) return;
+    this.#ttlMs = ttlMs;
+    this.#changed.notify();
+  }
+
+  /** Resolves once drivers can see this executor. */
+  async join(): Promise<void> {
+    await this.#announce();
+    this.#loops = Promise.all([this.#heartbeat(), this.mailbox?.listen(this.#closing.signal)]);
+  }
+
+  beginLeaving(): void {
+    this.#leaving = true;
+    this.#changed.notify();
+  }
+
+  /** Every executor that is there, this one among them. */
+  async peers(): Promise<Map<string, Description>> {
+    const listed = (await this.environment.checkpoint.network?.members()) ?? [];
+    const peers = new Map(
+      [...listed].map(([name, text]): [string, Description] => [name, JSON.parse(text)]),
+    );
+    return peers.set(this.name, this.description);
+  }
+
+  /** Runs a task here, or has another executor run it. */
+  request(executor: string, task: Task, signal: AbortSignal): Promise<TaskResult> {
+    return executor !== this.name && this.mailbox
+      ? this.mailbox.request(executor, task, signal)
+      : this.#executor.run(task, signal);
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    await this.#loops;
+    await this.#executor.close();
+    await this.environment.checkpoint.network?.leave(this.name).catch(() => undefined);
+  }
+
+  async #announce(): Promise<void> {
+    await this.environment.checkpoint.network?.announce(
+      this.name,
+      JSON.stringify(this.description),
+      this.#ttlMs,
+    );
+  }
+
+  async #heartbeat(): Promise<void> {
+    const { signal } = this.#closing;
+    while (!signal.aborted) {
+      await this.#changed.wait(Math.min(this.#ttlMs / 4, 1000), signal);
+      // A driver that misses it takes the key groups away, which is all that needs to happen.
+      if (!signal.aborted) await this.#announce().catch(() => undefined);
+    }
+  }
+}

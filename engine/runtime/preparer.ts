@@ -1,0 +1,76 @@
+// From a spec to a Plan, and to what that would do to a checkpoint. It touches nothing.
+import { parseSpec } from '../../crds/parse.ts';
+import type { SourceSpec, TableSpec } from '../../crds/source.ts';
+import type { QuerySpec } from '../../crds/streaming-query.ts';
+import { checkSink } from '../connectors/sinks.ts';
+import { checkSource, inferColumns } from '../connectors/sources.ts';
+import { invalidSpec } from '../errors.ts';
+import { compile } from '../plan/compile.ts';
+import type { Plan } from '../plan/plan.ts';
+import type { Column } from '../sql/columns.ts';
+import { Database } from '../sql/database.ts';
+import { connectorContext, type Surroundings } from './environment.ts';
+import { resourcesFor } from './resources.ts';
+
+/** They matter to Kubernetes alone, so a change to them is no new Plan. */
+const NOT_THE_ENGINES = ['suspend', 'executors', 'autoscaling', 'image', 'podTemplate'];
+
+export function engineSpec(written: unknown): QuerySpec {
+  const isObject = typeof written === 'object' && written !== null;
+  const own = isObject
+    ? Object.fromEntries(
+        Object.entries(written).filter(([field]) => !NOT_THE_ENGINES.includes(field)),
+      )
+    : written;
+  const parsed = parseSpec(own);
+  if ('problems' in parsed) throw invalidSpec(parsed.problems.join('\n'));
+  return parsed.value;
+}
+
+export class Preparer {
+  readonly #surroundings: Surroundings;
+  #last: { readonly key: string; readonly plan: Plan } | undefined;
+
+  constructor(surroundings: Surroundings) {
+    this.#surroundings = surroundings;
+  }
+
+  /** `stored` is the Plan that the checkpoint has, if there is one. */
+  async plan(written: unknown, stored: Plan | undefined): Promise<Plan> {
+    const spec = engineSpec(written);
+    const key = JSON.stringify([spec, stored?.sources, stored?.tables]);
+    if (this.#last?.key === key) return this.#last.plan;
+    resourcesFor(spec);
+    const infer = (input: SourceSpec | TableSpec): Promise<readonly Column[]> =>
+      this.#infer(spec, input, stored);
+    const plan = await compile(spec, { checkSource, checkSink, inferColumns: infer });
+    this.#last = { key, plan };
+    return plan;
+  }
+
+  /** Columns that were inferred once stay, since the files that they came from may be gone. */
+  async #infer(
+    spec: QuerySpec,
+    input: SourceSpec | TableSpec,
+    stored: Plan | undefined,
+  ): Promise<readonly Column[]> {
+    const place = ({ name, format, schema, file }: SourceSpec | TableSpec): string =>
+      JSON.stringify([name, format, schema, file?.path]);
+    const known =
+      input.file &&
+      [...(stored?.sources ?? []), ...(stored?.tables ?? [])].find(
+        (each) => place(each.spec) === place(input),
+      );
+    if (known) return known.columns;
+    const database = await Database.open({ timeZone: spec.timeZone, threads: 1 });
+    try {
+      return await inferColumns(
+        input,
+        await database.connect(),
+        connectorContext(this.#surroundings, spec),
+      );
+    } finally {
+      await database.close();
+    }
+  }
+}

@@ -1,0 +1,133 @@
+// An executor as a pod runs it: it works for whoever drives, drives when nobody does, and stays up
+// whatever goes wrong, until it is told to leave.
+import { durationMs } from '../../crds/duration.ts';
+import { readDesired, readReport, writeReport } from '../checkpoint/control.ts';
+import type { CheckpointStore } from '../checkpoint/store.ts';
+import { MIN_LEASE_TTL_MS } from '../plan/spec-checks.ts';
+import { Database } from '../sql/database.ts';
+import { drive } from './driver/drive.ts';
+import { Stopping } from './driver/stopping.ts';
+import type { Surroundings } from './environment.ts';
+import { Member, type MemberOptions } from './member.ts';
+import { engineSpec, Preparer } from './preparer.ts';
+import { isLasting, problemOf } from './problems.ts';
+import { backoffMs, pause, withSignal } from './wakeup.ts';
+
+const CONTEND_EVERY_MS = 200;
+
+/** Within the time that Kubernetes gives a pod to end. */
+const HANDOVER_LIMIT_MS = 25_000;
+
+export interface ServeOptions extends MemberOptions {
+  readonly store: CheckpointStore;
+  readonly checkpointId: string;
+  readonly surroundings: Surroundings;
+  /** Aborts when this executor is to hand over and go. */
+  readonly leave: AbortSignal;
+  /** False for the executors that `weir run` starts, since it drives itself. */
+  readonly mayDrive: boolean;
+  readonly onJoined?: () => void;
+}
+
+export async function serve(options: ServeOptions): Promise<void> {
+  const { store, checkpointId, surroundings, leave } = options;
+  const checkpoint = store.open(checkpointId, { durability: 'fsync' });
+  const database = await Database.open();
+  const member = await Member.open(
+    {
+      ...surroundings,
+      checkpoint,
+      database,
+      verifyStore: (durability) => store.verify(durability),
+    },
+    options,
+  );
+  leave.addEventListener('abort', () => member.beginLeaving());
+  try {
+    await takePart(member, options);
+    if (options.mayDrive) await awaitDismissal(member);
+  } finally {
+    await member.close();
+    await database.close();
+  }
+}
+
+async function takePart(
+  member: Member,
+  { surroundings, leave, mayDrive, onJoined }: ServeOptions,
+): Promise<void> {
+  const [preparer, stopping] = [new Preparer(surroundings), new Stopping()];
+  const { checkpoint } = member.environment;
+  let [joined, followed, lastMessage] = [false, '', ''];
+  for (let failures = 0; !leave.aborted;) {
+    try {
+      const desired = await readDesired(checkpoint);
+      if (desired && desired.revision !== followed)
+        member.ttlMs = leaseTtlMsIn(desired.spec) ?? member.ttlMs;
+      followed = desired?.revision ?? '';
+      if (!joined) {
+        await member.join();
+        joined = true;
+        onJoined?.();
+      }
+      const lease =
+        mayDrive && desired ? await checkpoint.acquireLease(member.name, member.ttlMs) : undefined;
+      if (lease) {
+        surroundings.log('info', 'this executor drives', { epoch: lease.epoch });
+        await drive(lease, { member, preparer, stopping, attended: false });
+      }
+      [failures, lastMessage] = [0, ''];
+      await pause(CONTEND_EVERY_MS, leave);
+    } catch (error) {
+      const problem = problemOf(error);
+      if (problem.message !== lastMessage)
+        surroundings.log(isLasting(problem) ? 'error' : 'warn', problem.message, {
+          reason: problem.reason,
+        });
+      lastMessage = problem.message;
+      if (mayDrive && isLasting(problem))
+        await reportUnopened(member, error).catch(() => undefined);
+      await pause(Math.min(backoffMs(++failures), member.ttlMs / 2), leave);
+    }
+  }
+}
+
+/** A spec that is not valid is the driver's to refuse. */
+function leaseTtlMsIn(spec: unknown): number | undefined {
+  try {
+    return Math.max(durationMs(engineSpec(spec).checkpoint.leaseTtl), MIN_LEASE_TTL_MS);
+  } catch {
+    return undefined;
+  }
+}
+
+/** Says why the checkpoint cannot be opened, where the operator will see it. */
+async function reportUnopened(
+  { name, ttlMs, environment: { checkpoint } }: Member,
+  error: unknown,
+): Promise<void> {
+  const [desired, report] = [await readDesired(checkpoint), await readReport(checkpoint)];
+  const lease = desired && (await checkpoint.acquireLease(name, ttlMs));
+  if (!lease) return;
+  const state = desired.stop ? 'stopped' : 'running';
+  await writeReport(checkpoint, lease, {
+    executors: 1,
+    ...report,
+    revision: desired.revision,
+    state,
+    driver: name,
+    problem: problemOf(error),
+  });
+  await checkpoint.releaseLease(lease);
+}
+
+async function awaitDismissal({ mailbox, environment: { checkpoint } }: Member): Promise<void> {
+  if (!mailbox) return;
+  await withSignal(
+    [mailbox.dismissed, AbortSignal.timeout(HANDOVER_LIMIT_MS)],
+    async ({ signal }) => {
+      while (!signal.aborted && (await checkpoint.leaseHolder().catch(() => undefined)))
+        await pause(CONTEND_EVERY_MS, signal);
+    },
+  );
+}

@@ -1,0 +1,13 @@
+import { createHash } from 'node:crypto';
+import { readTextSegment, type SegmentRef } from '../checkpoint/segment.ts';
+import type { Checkpoint } from '../checkpoint/store.ts';
+import type { Plan } from '../plan/plan.ts';
+
+export async function readPlan(checkpoint: Checkpoint, segment: SegmentRef): Promise<Plan> {
+  const plan: Plan = JSON.parse(await readTextSegment(checkpoint, segment));
+  return plan;
+}
+
+export function hashPlan(plan: Plan): string {
+  return createHash('sha256').update(JSON.stringify(plan)).digest('hex').slice(0, 32);
+}

@@ -1,0 +1,93 @@
+// What a driver asks of executors, and what they answer. It is plain data, and passes only between
+// processes of one version.
+import type { Due, Manifest, StateSegment } from '../checkpoint/manifest.ts';
+import type { SegmentRef } from '../checkpoint/segment.ts';
+import type { Range } from '../connectors/source.ts';
+
+/** The manifest that a task builds on, as far as executors need it. */
+export interface Parent extends Pick<Manifest, 'state' | 'steps'> {
+  readonly plan: SegmentRef;
+  readonly history: string;
+}
+
+/** One executor's part in one stage of a batch. Stage 0 comes first, and all have the same attempt. */
+export interface StageTask {
+  readonly kind: 'stage';
+  readonly attempt: string;
+  readonly stage: number;
+  readonly parent: Parent;
+  readonly batchId: number;
+  readonly clockUs: number;
+  /** The executor's place among `owners`, which has each one's key groups. */
+  readonly slot: number;
+  readonly owners: readonly string[];
+  /** Key groups that it has been told to get ready for. */
+  readonly expected: string;
+  readonly reads: readonly { readonly source: string; readonly ranges: readonly Range[] }[];
+  /** The new watermark of each step that reduces in this stage. */
+  readonly watermarks: readonly { readonly step: string; readonly afterUs: number }[];
+  readonly blocks: readonly Block[];
+  /** Whether the driver needs to know when state is next due by a watermark. */
+  readonly watchesWatermarks: boolean;
+}
+
+/** Catch up on key groups that another executor still has, while batches go on. */
+export interface WarmTask {
+  readonly kind: 'warm';
+  readonly parent: Parent;
+  readonly groups: string;
+}
+
+export type Task = StageTask | WarmTask;
+
+/** Rows on their way from one executor to another. */
+export interface Block {
+  readonly to: number;
+  readonly segment: SegmentRef;
+  readonly tables: readonly string[];
+}
+
+export interface SourceResult {
+  readonly source: string;
+  readonly rows: number;
+  readonly badRecords: number;
+  readonly passedOver: number;
+  /** Each partition's highest event time. */
+  readonly highestUs: readonly [string, number][];
+}
+
+export interface StepResult {
+  readonly step: string;
+  lateRows: number;
+  failedRows: number;
+  elapsedMs: number;
+  holdUs?: number | undefined;
+  due?: Due;
+}
+
+export interface Output {
+  readonly sink: string;
+  readonly rows: number;
+  readonly segment: SegmentRef;
+}
+
+export interface TaskResult {
+  readonly sources: SourceResult[];
+  readonly steps: StepResult[];
+  readonly blocks: Block[];
+  readonly outputs: Output[];
+  /** From the last stage, if any state changed. */
+  changes?: StateSegment | undefined;
+  spilledBytes: number;
+  elapsedMs: number;
+}
+
+export function emptyResult(): TaskResult {
+  return { sources: [], steps: [], blocks: [], outputs: [], spilledBytes: 0, elapsedMs: 0 };
+}
+
+/** The name of the dead letters among the sinks. */
+export const DEAD_LETTERS = '_deadLetters';
+
+/** The one table in a piece's bundle. */
+export const PIECE_TABLE = 'rows';

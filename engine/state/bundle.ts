@@ -1,0 +1,78 @@
+// A bundle is a segment that holds named tables: a small DuckDB database file. Parquet would not
+// do, since it loses 128-bit integers and the types of aggregate states.
+import { createReadStream } from 'node:fs';
+import { rm, writeFile } from 'node:fs/promises';
+import { basename } from 'node:path';
+import { PART_BYTES, readSegment, type SegmentRef, writeSegment } from '../checkpoint/segment.ts';
+import type { Checkpoint, PartOptions } from '../checkpoint/store.ts';
+import type { Connection } from '../sql/database.ts';
+import { quoteName, quoteText } from '../sql/quote.ts';
+
+/** The smallest that DuckDB allows, since most bundles are small. */
+const BLOCK_BYTES = 16_384;
+
+export interface NamedSelect {
+  readonly name: string;
+  readonly select: string;
+}
+
+export async function writeBundle(
+  connection: Connection,
+  checkpoint: Checkpoint,
+  name: string,
+  tables: readonly NamedSelect[],
+  options?: PartOptions,
+): Promise<SegmentRef> {
+  const path = connection.database.scratchPath('db');
+  try {
+    await attached(
+      connection,
+      path,
+      `BLOCK_SIZE ${BLOCK_BYTES}, RECOVERY_MODE no_wal_writes`,
+      async (table, database) => {
+        const creates = tables.map((each) => `CREATE TABLE ${table(each.name)} AS ${each.select};`);
+        // Detaching would write the file too, but would keep quiet about a full disk.
+        await connection.run(`${creates.join('\n')} CHECKPOINT ${database}`);
+      },
+    );
+    return await writeSegment(
+      checkpoint,
+      name,
+      createReadStream(path, { highWaterMark: PART_BYTES }),
+      options,
+    );
+  } finally {
+    await rm(path, { force: true });
+  }
+}
+
+/** `work` is given a function from a table's name to its name in SQL. */
+export async function readBundle<T>(
+  connection: Connection,
+  checkpoint: Checkpoint,
+  segment: SegmentRef,
+  work: (table: (name: string) => string) => Promise<T>,
+): Promise<T> {
+  const path = connection.database.scratchPath('db');
+  try {
+    await writeFile(path, readSegment(checkpoint, segment));
+    return await attached(connection, path, 'READ_ONLY', work);
+  } finally {
+    await rm(path, { force: true });
+  }
+}
+
+async function attached<T>(
+  connection: Connection,
+  path: string,
+  options: string,
+  work: (table: (name: string) => string, database: string) => Promise<T>,
+): Promise<T> {
+  const database = quoteName(`#${basename(path)}`);
+  await connection.run(`ATTACH ${quoteText(path)} AS ${database} (${options})`);
+  try {
+    return await work((name) => `${database}.${quoteName(name)}`, database);
+  } finally {
+    await connection.run(`DETACH ${database}`);
+  }
+}

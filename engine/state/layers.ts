@@ -1,0 +1,170 @@
+// Reads layers back: into an executor's tables, or into one layer that replaces several.
+import {
+  ALL_GROUPS,
+  decodeGroups,
+  encodeGroups,
+  groupsOf,
+  KEY_GROUPS,
+  type KeyGroups,
+  listGroups,
+  NO_GROUPS,
+} from '../checkpoint/key-groups.ts';
+import { type Layer, type Manifest, type StateSegment, storageOf } from '../checkpoint/manifest.ts';
+import type { Checkpoint } from '../checkpoint/store.ts';
+import type { Connection } from '../sql/database.ts';
+import { quoteName } from '../sql/quote.ts';
+import { type NamedSelect, readBundle, writeBundle } from './bundle.ts';
+import { applySql, countChanges, ID, inGroups, totalCounts } from './rows.ts';
+
+/** Past this, a layer is cut by key group, so that an executor fetches little but its own. */
+const ROWS_PER_SEGMENT = 500_000;
+
+/** Each layer costs a fetch when state is loaded, and a place in every manifest. */
+const MAX_LAYERS_PER_TIER = 16;
+const LAYER_OVERHEAD_ROWS = 1000;
+const MIN_DEAD_ROWS = 200_000;
+
+export interface Store {
+  readonly connection: Connection;
+  readonly checkpoint: Checkpoint;
+  readonly signal: AbortSignal;
+}
+
+/** Applies layers, in order, to the local tables that `localName` gives for their stored names. */
+export async function applyLayers(
+  { connection, checkpoint, signal }: Store,
+  layers: readonly Layer[],
+  groups: KeyGroups,
+  localName: (stored: string) => string | undefined,
+): Promise<void> {
+  for (const { segment, keyGroups, tables } of layers.flatMap(({ segments }) => segments)) {
+    signal.throwIfAborted();
+    const stored = decodeGroups(keyGroups);
+    if ((stored & groups) === NO_GROUPS || !tables.some(({ name }) => localName(name))) continue;
+    const filter = (stored & ~groups) === NO_GROUPS ? ALL_GROUPS : groups;
+    await readBundle(connection, checkpoint, segment, async (table) => {
+      for (const changes of tables) {
+        const local = localName(changes.name);
+        if (local) await connection.run(applySql(local, table(changes.name), changes, filter));
+      }
+    });
+  }
+}
+
+/** Where the run of layers that is worth merging starts, if there is one. It ends with the newest. */
+export function compactFrom(manifest: Manifest): number | undefined {
+  const { layers } = manifest.state;
+  const isLive = liveIn(manifest);
+  const { added, removed } = totalCounts(layers, isLive);
+  const hasRetired = totalCounts(layers, (table) => !isLive(table)).added > 0;
+  if (hasRetired || removed >= Math.max(added - removed, MIN_DEAD_ROWS)) return 0;
+
+  // A layer is rewritten only once as much has come after it, so each row is rewritten rarely.
+  const weights = layers.map((layer) => {
+    const counts = totalCounts([layer]);
+    return counts.added + counts.removed + LAYER_OVERHEAD_ROWS;
+  });
+  const from = weights.findIndex(
+    (weight, index) => weight <= weights.slice(index + 1).reduce((a, b) => a + b, 0),
+  );
+  return from >= 0 && layers.length - from >= MAX_LAYERS_PER_TIER ? from : undefined;
+}
+
+function liveIn({ steps }: Manifest): (table: string) => boolean {
+  return (table) => steps.some(({ storage }) => storage === storageOf(table));
+}
+
+/** One layer that does what the manifest's layers from `from` on do. */
+export async function mergeLayers(
+  store: Store,
+  attempt: string,
+  manifest: Manifest,
+  from: number,
+): Promise<Layer> {
+  const layers = manifest.state.layers.slice(from);
+  const firstRowId = layers[0]?.firstRowId ?? 0;
+  const endRowId = layers.at(-1)?.endRowId ?? 0;
+  return withChangesOf(store, attempt, layers, liveIn(manifest), async (tables) => {
+    const net = [...tables].map(([name, all]) => ({
+      name,
+      select: netChangesSql(all, from === 0 ? 0 : firstRowId),
+    }));
+    return { firstRowId, endRowId, segments: await writeLayer(store, attempt, net) };
+  });
+}
+
+/** The rows that are still there, and the tombstones of rows from before `firstRowId`. */
+export function netChangesSql(all: string, firstRowId = 0): string {
+  return `
+    FROM ${all} AS kept
+    ANTI JOIN (SELECT -${ID} AS ${ID} FROM ${all} WHERE ${ID} < 0) AS removed USING (${ID})
+    WHERE ${ID} > ${-firstRowId}`;
+}
+
+/** Gives `work`, for each stored table that `wanted` picks, a table of all its changes in `layers`. */
+export async function withChangesOf<T>(
+  store: Store,
+  label: string,
+  layers: readonly Layer[],
+  wanted: (table: string) => boolean,
+  work: (tables: ReadonlyMap<string, string>) => Promise<T>,
+): Promise<T> {
+  const { connection, checkpoint, signal } = store;
+  const gathered = new Map<string, string>();
+  try {
+    for (const { segment, tables } of layers.flatMap(({ segments }) => segments)) {
+      signal.throwIfAborted();
+      const names = tables.map(({ name }) => name).filter(wanted);
+      if (names.length === 0) continue;
+      await readBundle(connection, checkpoint, segment, async (table) => {
+        for (const name of names) {
+          const all = quoteName(`#${label} ${name}`);
+          await connection.run(
+            gathered.has(name)
+              ? `INSERT INTO ${all} BY NAME FROM ${table(name)}`
+              : `CREATE TABLE ${all} AS FROM ${table(name)}`,
+          );
+          gathered.set(name, all);
+        }
+      });
+    }
+    return await work(gathered);
+  } finally {
+    for (const all of gathered.values()) await connection.run(`DROP TABLE ${all}`);
+  }
+}
+
+/** Stores SELECTs of changes, for all key groups, as the segments of one layer. */
+export async function writeLayer(
+  { connection, checkpoint, signal }: Store,
+  attempt: string,
+  changes: readonly NamedSelect[],
+): Promise<StateSegment[]> {
+  let rows = 0;
+  for (const { select } of changes)
+    rows += Number(await connection.value(`SELECT count(*) FROM (${select})`));
+  const pieces = Math.min(Math.ceil(rows / ROWS_PER_SEGMENT), KEY_GROUPS / 10);
+  const segments: StateSegment[] = [];
+  for (let piece = 0; piece < pieces; piece++) {
+    signal.throwIfAborted();
+    const groups = groupsOf(
+      listGroups(ALL_GROUPS).filter((group) => Math.floor((group * pieces) / KEY_GROUPS) === piece),
+    );
+    const tables = [];
+    for (const { name, select } of changes) {
+      const own = `FROM (${select}) WHERE ${inGroups(groups)}`;
+      const counts = await countChanges(connection, `(${own})`);
+      if (counts.added + counts.removed > 0) tables.push({ name, select: own, ...counts });
+    }
+    if (tables.length === 0) continue;
+    const segment = await writeBundle(connection, checkpoint, `${attempt}.state-${piece}`, tables, {
+      urgent: true,
+    });
+    segments.push({
+      segment,
+      keyGroups: encodeGroups(groups),
+      tables: tables.map(({ name, added, removed }) => ({ name, added, removed })),
+    });
+  }
+  return segments;
+}

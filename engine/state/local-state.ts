@@ -1,0 +1,179 @@
+// An executor's copy of the state of some key groups, as DuckDB tables.
+//
+// It is never dirty. A batch's changes wait beside the tables, under the attempt's id, and are
+// applied only when a later task shows that that attempt committed. Each key group is labelled with
+// the version that it has reached, and loses its label while it is being changed, so whatever is
+// interrupted is loaded again.
+import { ALL_GROUPS, type KeyGroups, NO_GROUPS } from '../checkpoint/key-groups.ts';
+import type { StateRecord } from '../checkpoint/manifest.ts';
+import type { Connection } from '../sql/database.ts';
+import { quoteName } from '../sql/quote.ts';
+import { applyLayers, type Store } from './layers.ts';
+import { applySql, type Counts, ID, inGroups, totalCounts } from './rows.ts';
+
+const MIN_DEAD_ROWS = 100_000;
+
+export interface Target {
+  readonly state: StateRecord;
+  /** Versions in one history are ancestors of each other. A new driver begins a new one. */
+  readonly history: string;
+}
+
+export interface Change extends Counts {
+  /** The stored name of the table. */
+  readonly name: string;
+  readonly changes: string;
+}
+
+interface Label {
+  readonly groups: KeyGroups;
+  readonly version: string;
+  readonly nextRowId: number;
+  readonly history: string;
+}
+
+export class LocalState {
+  /** By stored name. DuckDB keeps the room of deleted rows, so they are counted. */
+  readonly #tables = new Map<string, { rows: number; deadRows: number }>();
+  #labels: Label[] = [];
+  /** The key groups that may have rows here, labelled or not. */
+  #present: KeyGroups = NO_GROUPS;
+  #pending: { attempt: string; groups: KeyGroups; changes: readonly Change[] } | undefined;
+
+  /** Makes the tables that a Plan needs, from their shapes, and drops the others. */
+  async define(
+    connection: Connection,
+    shapes: ReadonlyMap<string, string>,
+    { layers }: StateRecord,
+  ): Promise<void> {
+    for (const name of this.#tables.keys()) {
+      if (shapes.has(name)) continue;
+      await connection.run(`DROP TABLE IF EXISTS ${localName(name)}`);
+      this.#tables.delete(name);
+    }
+    for (const [name, shape] of shapes) {
+      if (this.#tables.has(name)) continue;
+      // A label says nothing of a table that was not here when it was given.
+      this.#labels = this.#labels.filter(({ nextRowId }) => {
+        const applied = layers.filter(({ firstRowId }) => firstRowId < nextRowId);
+        return totalCounts(applied, (table) => table === name).added === 0;
+      });
+      await connection.run(
+        `CREATE OR REPLACE TABLE ${localName(name)} AS SELECT 0::BIGINT AS ${ID}, * FROM (${shape}) LIMIT 0`,
+      );
+      this.#tables.set(name, { rows: 0, deadRows: 0 });
+    }
+  }
+
+  /** A table's rows for these key groups, as a FROM item. */
+  rowsOf(name: string, groups: KeyGroups): string {
+    // Key groups that are not here yet may arrive in the middle of a batch.
+    return groups === ALL_GROUPS
+      ? localName(name)
+      : `(FROM ${localName(name)} WHERE ${inGroups(groups)})`;
+  }
+
+  propose(attempt: string, groups: KeyGroups, changes: readonly Change[]): void {
+    this.#pending = { attempt, groups, changes };
+  }
+
+  /** Applies the last attempt's changes if it committed, and otherwise forgets them. */
+  async settle(connection: Connection, target: Target): Promise<void> {
+    const pending = this.#pending;
+    this.#pending = undefined;
+    if (pending?.attempt !== target.state.version) return;
+    await this.#relabel(pending.groups, target, async () => {
+      for (const change of pending.changes) {
+        const table = this.#tables.get(change.name);
+        if (!table) continue;
+        await connection.run(applySql(localName(change.name), change.changes, change, ALL_GROUPS));
+        table.deadRows += change.removed;
+      }
+    });
+  }
+
+  /** Calls that run at the same time must be for different key groups. */
+  async catchUp(store: Store, target: Target, groups: KeyGroups): Promise<void> {
+    const { version, nextRowId, layers } = target.state;
+    let missing = groups;
+    for (const label of this.#labels) {
+      const own = label.groups & groups;
+      const isAncestor = label.history === target.history && label.nextRowId < nextRowId;
+      if (own === NO_GROUPS || (label.version !== version && !isAncestor)) continue;
+      missing &= ~own;
+      const newer = layers.filter(({ endRowId }) => endRowId > label.nextRowId);
+      await this.#relabel(own, target, async () => {
+        // Compaction may have merged layers that were applied with some that were not.
+        const firstRowId = newer[0]?.firstRowId ?? Infinity;
+        if (firstRowId < label.nextRowId) await this.#remove(store.connection, own, firstRowId);
+        await this.#apply(store, newer, own);
+      });
+    }
+    if (missing === NO_GROUPS) return;
+    await this.#relabel(missing, target, async () => {
+      if (missing & this.#present) await this.#remove(store.connection, missing, 0);
+      this.#present |= missing;
+      await this.#apply(store, layers, missing);
+    });
+  }
+
+  async dropAllBut(connection: Connection, kept: KeyGroups): Promise<void> {
+    const dropped = this.#present & ~kept;
+    if (dropped === NO_GROUPS) return;
+    this.#unlabel(dropped);
+    await this.#remove(connection, dropped, 0);
+    this.#present &= ~dropped;
+  }
+
+  /** Rewrites each table that is mostly deleted rows. Nothing else may use the tables meanwhile. */
+  async vacuum(connection: Connection): Promise<void> {
+    for (const [name, table] of this.#tables) {
+      if (table.deadRows < Math.max(table.rows, MIN_DEAD_ROWS)) continue;
+      table.rows = Number(await connection.value(`SELECT count(*) FROM ${localName(name)}`));
+      if (table.deadRows < table.rows) continue;
+      await connection.run(`CREATE OR REPLACE TABLE ${localName(name)} AS FROM ${localName(name)}`);
+      table.deadRows = 0;
+    }
+  }
+
+  #apply(store: Store, layers: StateRecord['layers'], groups: KeyGroups): Promise<void> {
+    return applyLayers(store, layers, groups, (name) =>
+      this.#tables.has(name) ? localName(name) : undefined,
+    );
+  }
+
+  async #remove(connection: Connection, groups: KeyGroups, fromRowId: number): Promise<void> {
+    for (const [name, table] of this.#tables) {
+      table.deadRows += await connection.run(
+        `DELETE FROM ${localName(name)} WHERE ${ID} >= ${fromRowId} AND ${inGroups(groups)}`,
+      );
+    }
+  }
+
+  async #relabel(
+    groups: KeyGroups,
+    { state, history }: Target,
+    change: () => Promise<void>,
+  ): Promise<void> {
+    this.#unlabel(groups);
+    await change();
+    const isSame = (label: Label): boolean =>
+      label.version === state.version && label.history === history;
+    const joined = groups | (this.#labels.find(isSame)?.groups ?? NO_GROUPS);
+    const others = this.#labels.filter((label) => !isSame(label));
+    this.#labels = [
+      ...others,
+      { groups: joined, version: state.version, nextRowId: state.nextRowId, history },
+    ];
+  }
+
+  #unlabel(groups: KeyGroups): void {
+    this.#labels = this.#labels
+      .map((label) => ({ ...label, groups: label.groups & ~groups }))
+      .filter((label) => label.groups !== NO_GROUPS);
+  }
+}
+
+function localName(stored: string): string {
+  return quoteName(`#state ${stored}`);
+}

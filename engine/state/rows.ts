@@ -1,0 +1,77 @@
+// How state rows are stored. Each has an id that no other row of its table ever has, and never
+// changes. A table of changes holds added rows, and for each removed row a tombstone: its id
+// negated, and its hash. So changes can be applied, and merged, without knowing what they mean.
+import { ALL_GROUPS, hasGroup, KEY_GROUPS, type KeyGroups } from '../checkpoint/key-groups.ts';
+import type { Layer, StateSegment } from '../checkpoint/manifest.ts';
+import type { Connection } from '../sql/database.ts';
+
+/** What the runtime knows a state row by. */
+export const ID = '"#id"';
+/** The hash of a row's key. */
+export const HASH = '"#hash"';
+
+export function inGroups(groups: KeyGroups): string {
+  if (groups === ALL_GROUPS) return 'true';
+  const flags = Array.from({ length: KEY_GROUPS }, (_, group) => Number(hasGroup(groups, group)));
+  return `[${flags.join()}][(${HASH} % ${KEY_GROUPS})::BIGINT + 1] = 1`;
+}
+
+/** Executors number their rows in turn, so that they need not agree on anything else. */
+export interface Numbering {
+  readonly firstRowId: number;
+  readonly slot: number;
+  readonly slots: number;
+}
+
+export function changesSql(
+  { firstRowId, slot, slots }: Numbering,
+  { add, remove }: { add: string; remove: string },
+): string {
+  return `
+    SELECT ${firstRowId + slot} + (row_number() OVER () - 1) * ${slots} AS ${ID}, * FROM (${add})
+    UNION ALL BY NAME
+    SELECT -${ID} AS ${ID}, ${HASH} FROM (${remove})`;
+}
+
+export type Counts = Omit<StateSegment['tables'][number], 'name'>;
+
+export async function countChanges(connection: Connection, changes: string): Promise<Counts> {
+  const [row] = await connection.rows(
+    `SELECT count(*) FILTER (${ID} > 0) AS added, count(*) FILTER (${ID} < 0) AS removed FROM ${changes}`,
+  );
+  return { added: Number(row?.added), removed: Number(row?.removed) };
+}
+
+export function applySql(
+  table: string,
+  changes: string,
+  counts: Counts,
+  groups: KeyGroups,
+): string {
+  const statements = [];
+  if (counts.removed > 0) {
+    statements.push(
+      `DELETE FROM ${table} WHERE ${ID} IN (SELECT -${ID} FROM ${changes} WHERE ${ID} < 0 AND ${inGroups(groups)})`,
+    );
+  }
+  if (counts.added > 0) {
+    statements.push(
+      `INSERT INTO ${table} BY NAME FROM ${changes} WHERE ${ID} > 0 AND ${inGroups(groups)}`,
+    );
+  }
+  return statements.join(';\n');
+}
+
+/** The rows that these layers add and remove, in the tables that `wanted` picks. */
+export function totalCounts(
+  layers: readonly Layer[],
+  wanted: (table: string) => boolean = () => true,
+): Counts {
+  const tables = layers.flatMap(({ segments }) => segments).flatMap((segment) => segment.tables);
+  return tables
+    .filter(({ name }) => wanted(name))
+    .reduce(
+      (sum, { added, removed }) => ({ added: sum.added + added, removed: sum.removed + removed }),
+      { added: 0, removed: 0 },
+    );
+}

@@ -1,0 +1,129 @@
+// Aggregates: global, keyed, and over tumbling or hopping windows.
+//
+// Stores a row for each group: its keys, its window's end, and a partial for each measure.
+// Emits, as its readers ask: the groups that got input (update), those whose window the watermark
+// closed (append), or all of them (complete).
+// Forgets a window once it has closed, and any other group by `stateTtl`.
+import { type Aggregate, ARRIVAL, END, MODE_BITS, START } from '../plan/plan.ts';
+import { startFrom } from '../plan/window-sql.ts';
+import { windowColumnsSql } from '../plan/window.ts';
+import { quoteName } from '../sql/quote.ts';
+import { HASH, ID } from '../state/rows.ts';
+import { dueBy, isTimed, NEVER, ROW_TIME, ttlExpiry, ttlFollows, unexpired } from './expiry.ts';
+import { mergeOf, partialOf, resultOf } from './measures.ts';
+import {
+  carried,
+  EXPIRES,
+  list,
+  type MapInput,
+  namesOf,
+  type Operator,
+  type ReduceContext,
+} from './operator.ts';
+
+export const WINDOW_START = quoteName(START);
+export const WINDOW_END = quoteName(END);
+export const TOUCHED = '"#touched"';
+
+export function aggregateOperator(node: Aggregate): Operator {
+  const group = [...namesOf(node.keys), ...(node.window ? [WINDOW_END] : [])];
+  const stored = list(group, namesOf(node.measures), HASH);
+  const timed = isTimed(node.inputs[0]);
+
+  return {
+    tables: [
+      {
+        name: 'groups',
+        shape: ([partials]) => `SELECT ${stored}, ${NEVER} AS ${EXPIRES} FROM ${partials}`,
+        expiresBy: closes(node) ? 'watermark' : ttlFollows(node),
+      },
+    ],
+
+    late: (_input, watermarkUs) => lateForWindow(node, watermarkUs),
+
+    map(rows) {
+      const latest = `max(${timed ? ROW_TIME : NEVER}) AS ${ROW_TIME}`;
+      // Without input, a global aggregate still has a result, but has nothing to update.
+      return `
+        SELECT ${list(group, node.measures.map(partialOf), latest)}, count(*) > 0 AS ${TOUCHED}
+        FROM (${withArrival(rows)})
+        GROUP BY ${list(group) || '()'}
+        HAVING ${node.modes.includes('complete') ? 'true' : 'count(*) > 0'}`;
+    },
+
+    async reduce(context) {
+      const [partials] = context.inputs;
+      const recalled = await context.recall('groups', context.inputs);
+      const expiry = closes(node)
+        ? WINDOW_END
+        : ttlExpiry(node, timed ? ROW_TIME : undefined, context);
+      const merged = await context.stage(
+        'merged',
+        `SELECT ${list(group, node.measures.map(mergeOf), HASH)},
+           max(${EXPIRES}) AS ${EXPIRES}, bool_or(${TOUCHED}) AS ${TOUCHED}
+         FROM (
+           SELECT ${stored}, ${EXPIRES}, false AS ${TOUCHED} FROM ${recalled} WHERE ${unexpired(node, context)}
+           UNION ALL
+           SELECT ${stored}, if(${TOUCHED}, ${expiry}, NULL), ${TOUCHED} FROM ${partials})
+         GROUP BY ${list(group, HASH)}`,
+      );
+      await settleGroups(node, context, { recalled, merged, stored });
+    },
+  };
+}
+
+export function closes({ window, watermark, modes }: Aggregate): boolean {
+  return window !== undefined && watermark.length > 0 && !modes.includes('complete');
+}
+
+export function lateForWindow(node: Aggregate, watermarkUs: number): string | undefined {
+  return closes(node) ? `${WINDOW_END} <= ${watermarkUs}` : undefined;
+}
+
+export function withArrival({ table, condition, arrival }: MapInput): string {
+  return `SELECT *, ${arrival} AS ${quoteName(ARRIVAL)} FROM ${table} WHERE ${condition}`;
+}
+
+interface Groups {
+  /** The stored groups that this batch replaces or ends. */
+  readonly recalled: string;
+  /** What became of those, and the new ones. */
+  readonly merged: string;
+  /** The columns of a stored group, less its expiry. */
+  readonly stored: string;
+}
+
+/** Keeps the groups that stay open, and emits those that some reader wants. */
+export async function settleGroups(
+  node: Aggregate,
+  context: ReduceContext,
+  { recalled, merged, stored }: Groups,
+): Promise<void> {
+  const due = dueBy(context.afterUs);
+  await context.change('groups', {
+    remove: `FROM ${recalled}`,
+    add: `SELECT ${stored}, ${EXPIRES} FROM ${merged} WHERE NOT ${due}`,
+  });
+
+  const wanted = { append: due, update: TOUCHED, complete: 'true' };
+  const bits = node.modes.map((mode) => `if(${wanted[mode]}, ${MODE_BITS[mode]}, 0)`).join(' + ');
+  const untouched = `
+    UNION ALL SELECT ${stored}, ${MODE_BITS.complete} FROM ${context.state('groups')}
+    WHERE ${ID} NOT IN (SELECT ${ID} FROM ${recalled})`;
+  await context.emit(`
+    SELECT ${list(windowColumns(node), namesOf(node.keys), node.measures.map(resultOf))},
+      ${carried(context.position, '"#wanted"')}
+    FROM (
+      SELECT ${stored}, ${bits || 0} AS "#wanted" FROM ${merged}
+      ${node.modes.includes('complete') ? untouched : ''})
+    WHERE "#wanted" > 0
+    ${node.window ? `ORDER BY ${WINDOW_END}` : ''}`);
+}
+
+function windowColumns({ window }: Aggregate): string | undefined {
+  if (!window) return undefined;
+  return windowColumnsSql(
+    window.kind === 'fixed' ? startFrom(window, WINDOW_END) : WINDOW_START,
+    WINDOW_END,
+  );
+}

@@ -1,0 +1,43 @@
+// `stateTtl`: a key is forgotten once the watermark, or the clock, passes its last change plus the TTL.
+import { type OperationBase, type OperationInput, TIME } from '../plan/plan.ts';
+import { findNamed } from '../sql/columns.ts';
+import { quoteName } from '../sql/quote.ts';
+import { EXPIRES, type Moment, START_OF_TIME, type StateTable } from './operator.ts';
+
+export const NEVER = 'NULL::BIGINT';
+
+export const ROW_TIME = quoteName(TIME);
+
+export function isTimed(input: OperationInput): boolean {
+  return findNamed(input.columns, TIME) !== undefined;
+}
+
+export function behind(input: OperationInput, watermarkUs: number): string | undefined {
+  return isTimed(input) ? `${ROW_TIME} < ${watermarkUs}` : undefined;
+}
+
+export function ttlFollows({ ttlUs, watermark }: OperationBase): StateTable['expiresBy'] {
+  if (ttlUs === undefined) return undefined;
+  return watermark.length > 0 ? 'watermark' : 'clock';
+}
+
+/** A change happens at its row's event time, if the step sees one, and else as the batch ends. */
+export function ttlExpiry(
+  node: OperationBase,
+  rowTime: string | undefined,
+  { beforeUs, afterUs }: Moment,
+): string {
+  if (node.ttlUs === undefined) return NEVER;
+  if (rowTime && node.watermark.length > 0)
+    return `greatest(${rowTime}, ${beforeUs}) + ${node.ttlUs}`;
+  return afterUs === START_OF_TIME ? NEVER : `${afterUs}::BIGINT + ${node.ttlUs}`;
+}
+
+export function dueBy(timeUs: number): string {
+  return `coalesce(${EXPIRES} <= ${timeUs}, false)`;
+}
+
+/** The clock runs between batches too, so a row can be stored and yet have expired. */
+export function unexpired(node: OperationBase, { beforeUs }: Moment): string {
+  return ttlFollows(node) === 'clock' ? `NOT ${dueBy(beforeUs)}` : 'true';
+}

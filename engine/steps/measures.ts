@@ -1,0 +1,39 @@
+// A measure goes through three forms: rows give a partial, partials merge, and a partial gives the
+// result. Most partials are DuckDB's own aggregate states. Those do not merge correctly under
+// DISTINCT, so there the partial is the list of distinct values.
+import type { Measure } from '../plan/plan.ts';
+import { quoteName } from '../sql/quote.ts';
+
+export function partialOf(measure: Measure): string {
+  const filter = measure.filter ? ` FILTER (WHERE ${quoteName(measure.filter)})` : '';
+  const partial = measure.distinct
+    ? `list_distinct(list(${distinctValue(measure.distinct)})${filter})`
+    : `${measure.call}${filter} EXPORT_STATE`;
+  return `${partial} AS ${quoteName(measure.name)}`;
+}
+
+export function mergeOf(measure: Measure): string {
+  const column = quoteName(measure.name);
+  const merged = measure.distinct
+    ? `list_distinct(flatten(list(${column})))`
+    : `combine_aggr(${column})`;
+  return `${merged} AS ${column}`;
+}
+
+export function resultOf(measure: Measure): string {
+  const column = quoteName(measure.name);
+  return `(${finished(measure, column)})::${measure.type} AS ${column}`;
+}
+
+function finished({ call, distinct }: Measure, partial: string): string {
+  if (!distinct) return `finalize(${partial})`;
+  if (distinct.counted) return `coalesce(len(${partial}), 0)`;
+  const fields = distinct.columns.map((name, index) => `kept.value${index} AS ${quoteName(name)}`);
+  return `SELECT ${call} FROM (SELECT ${fields.join(', ')} FROM unnest(${partial}) AS each(kept))`;
+}
+
+/** Inside a struct, a null is a value like any other. A count leaves nulls out anyway. */
+function distinctValue({ columns, counted }: NonNullable<Measure['distinct']>): string {
+  if (counted) return columns.map(quoteName).join();
+  return `{${columns.map((name, index) => `value${index}: ${quoteName(name)}`).join(', ')}}`;
+}

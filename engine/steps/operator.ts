@@ -1,0 +1,92 @@
+// A stateful operation has a map side, which runs where rows are, and a reduce side, which runs
+// where their key groups' state is. The runtime moves rows between the two, and keeps the state.
+//
+// State rows never change: an operator names rows to remove and rows to add, and that takes effect
+// only once the batch has committed.
+import type { Column } from '../sql/columns.ts';
+import type { Connection } from '../sql/database.ts';
+import { MODES, POSITION } from '../plan/plan.ts';
+import { quoteName } from '../sql/quote.ts';
+
+/** In state: when the row is due, in microseconds. Null for never. */
+export const EXPIRES = '"#expires"';
+
+export const START_OF_TIME = -(2 ** 62);
+export const END_OF_TIME = 2 ** 62;
+
+export interface Operator {
+  readonly tables: readonly StateTable[];
+  /** A condition that holds for the rows of this input that come too late. */
+  late?(input: number, watermarkUs: number): string | undefined;
+  /** A SELECT of what to send on. It includes the input's keys; the runtime adds their `HASH`. */
+  map(rows: MapInput): string;
+  /** Makes the table that the node names, and says how the state changes. */
+  reduce(context: ReduceContext): Promise<ReduceResult | void>;
+  close?(): Promise<void>;
+}
+
+export interface StateTable {
+  readonly name: string;
+  /** A SELECT over the shuffled inputs that has the table's columns, `HASH` and `EXPIRES` among them. */
+  readonly shape: (inputs: readonly string[]) => string;
+  /** What `EXPIRES` is compared with. Undefined when it is always null. */
+  readonly expiresBy: 'watermark' | 'clock' | undefined;
+}
+
+export interface MapInput {
+  readonly index: number;
+  readonly table: string;
+  /** Holds for the rows to take. */
+  readonly condition: string;
+  /** A number that grows with the order of arrival, across batches and executors. */
+  readonly arrival: string;
+}
+
+export interface Moment {
+  readonly clockUs: number;
+  /** The step's watermark as the batch began; the clock, when it has none. */
+  readonly beforeUs: number;
+  /** The same, as the batch ends. */
+  readonly afterUs: number;
+}
+
+export interface ReduceContext extends Moment {
+  readonly connection: Connection;
+  readonly signal: AbortSignal;
+  /** For each input, the table of rows that the map sides sent here. */
+  readonly inputs: readonly string[];
+  /** Whether this executor has the key group of rows without a key. */
+  readonly ownsKeyless: boolean;
+  /** The position for rows that come of no one input row. */
+  readonly position: number;
+  /** Stores a SELECT for the length of the batch, and gives the table's name. */
+  stage(label: string, select: string): Promise<string>;
+  /** Stores a SELECT as the operation's output. */
+  emit(select: string): Promise<void>;
+  /** All of a state table's rows for this executor's key groups, as a FROM item. */
+  state(table: string): string;
+  /** Stages the state rows that are due, or share a hash with a row of one of the tables `near`. */
+  recall(table: string, near: readonly string[]): Promise<string>;
+  /** `remove` is a SELECT of state rows; `add` is one of the table's shape. Once for each table. */
+  change(table: string, change: { remove: string; add: string }): Promise<void>;
+  /** Applies the step's `onError` to a SELECT of `error`, `position` and `record`, all text. */
+  reject(select: string): Promise<void>;
+}
+
+export interface ReduceResult {
+  /** The earliest event time that the step may still emit, if that trails its watermark. */
+  readonly holdUs?: number | undefined;
+}
+
+export function namesOf(columns: readonly Column[]): string[] {
+  return columns.map(({ name }) => quoteName(name));
+}
+
+export function list(...items: (string | false | undefined | readonly string[])[]): string {
+  return items.flat().filter(Boolean).join(', ');
+}
+
+/** The two columns that end every row of output. */
+export function carried(position: string | number, modes: string | number): string {
+  return `(${position})::BIGINT AS ${quoteName(POSITION)}, (${modes})::INTEGER AS ${quoteName(MODES)}`;
+}

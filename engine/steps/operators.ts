@@ -1,0 +1,57 @@
+import type { Operation, OperationInput } from '../plan/plan.ts';
+import { CARRIED_COLUMNS } from '../plan/planner.ts';
+import { quoteName } from '../sql/quote.ts';
+import type { NamedSelect } from '../state/bundle.ts';
+import { HASH } from '../state/rows.ts';
+import { aggregateOperator } from './aggregate.ts';
+import { deduplicateOperator } from './deduplicate.ts';
+import { gatherOperator } from './gather.ts';
+import { holdOperator } from './hold.ts';
+import { joinOperator } from './join.ts';
+import { list, type MapInput, namesOf, type Operator } from './operator.ts';
+import { sessionOperator } from './session.ts';
+
+export function operatorFor(node: Operation): Operator {
+  switch (node.kind) {
+    case 'aggregate':
+      return node.window?.kind === 'session' ? sessionOperator(node) : aggregateOperator(node);
+    case 'deduplicate':
+      return deduplicateOperator(node);
+    case 'join':
+      return joinOperator(node);
+    case 'hold':
+      return holdOperator(node);
+    case 'gather':
+      return gatherOperator(node);
+  }
+}
+
+/** It depends on the keys' order and types, and on DuckDB's version, so stored state does too. */
+export function hashOf({ keys }: OperationInput): string {
+  return keys.length > 0 ? `hash(${list(namesOf(keys))})` : '0::UBIGINT';
+}
+
+/** What the map side sends on, with the hash that decides where to. */
+export function mappedSql(operator: Operator, input: OperationInput, rows: MapInput): string {
+  return `SELECT *, ${hashOf(input)} AS ${HASH} FROM (${operator.map(rows)})`;
+}
+
+/** For each state table, an empty SELECT with its columns. It reads no table. */
+export function stateShapes(node: Operation, operator: Operator): NamedSelect[] {
+  const inputs = node.inputs.map((input, index) => {
+    const nulls = [...input.columns, ...CARRIED_COLUMNS].map(
+      ({ name, type }) => `NULL::${type} AS ${quoteName(name)}`,
+    );
+    const rows = {
+      index,
+      table: `(SELECT ${list(nulls)})`,
+      condition: 'false',
+      arrival: '0::HUGEINT',
+    };
+    return `(${mappedSql(operator, input, rows)})`;
+  });
+  return operator.tables.map(({ name, shape }) => ({
+    name,
+    select: `FROM (${shape(inputs)}) LIMIT 0`,
+  }));
+}
