@@ -14,6 +14,8 @@ export interface TestPostgres {
   /** Of the superuser. */
   readonly url: string;
   readonly port: number;
+  /** Puts a private file into the server's data folder. */
+  put(name: string, content: Buffer): Promise<void>;
   /** Runs statements on a connection of their own, and returns the rows of the last. */
   query(sql: string): Promise<Record<string, unknown>[]>;
   /** Ends it at once, as a crash would. The data stays. */
@@ -90,6 +92,10 @@ export async function startPostgres(): Promise<TestPostgres> {
       } finally {
         await client.end();
       }
+    },
+    async put(name, content) {
+      await writeFile(join(folder, 'data', name), content, { mode: 0o600 });
+      if (owner) await chown(join(folder, 'data', name), owner.uid, owner.gid);
     },
     kill,
     async restart(on = port) {

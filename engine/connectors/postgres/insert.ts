@@ -33,9 +33,10 @@ export async function stageRows(
   client: Client,
   piece: Piece,
   pairs: readonly Pairing[],
+  escapeNul: boolean,
 ): Promise<void> {
   const { from, rowid } = numbered(piece);
-  const values = pairs.map((pair, i) => ({ ...valueOf(pair), name: `c${i}` }));
+  const values = pairs.map((pair, i) => ({ ...valueOf(pair, escapeNul), name: `c${i}` }));
   const select = `SELECT concat(id, chr(2), ${rowAsJson(values)}) FROM (SELECT ${rowid} AS id,
     ${values.map(({ sql, name }) => `${sql} AS ${name}`).join(', ')} FROM ${from})`;
 
@@ -81,8 +82,11 @@ function adviceOnTable({ code, column }: DatabaseError, insertion: Insertion): s
   return undefined;
 }
 
-function valueOf({ from, to }: Pairing): { sql: string; type: string } {
+function valueOf({ from, to }: Pairing, escapeNul: boolean): { sql: string; type: string } {
   const column = quoteName(from.name);
+  if (escapeNul && from.type === 'VARCHAR') {
+    return { sql: `replace(${column}, chr(0), '\\u0000')`, type: from.type };
+  }
   return from.type === 'BLOB' && to.type === 'bytea'
     ? { sql: `'\\x' || hex(${column})`, type: 'VARCHAR' }
     : { sql: column, type: from.type };

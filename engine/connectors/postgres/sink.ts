@@ -49,7 +49,8 @@ export class PostgresSink implements Sink {
       const pairs = pairColumns(target, piece.columns);
 
       await client.query(BEGIN);
-      await stageRows(client, piece, pairs);
+      // A dead letter that is refused has nowhere else to go, and would stop the query.
+      await stageRows(client, piece, pairs, this.#name === '_deadLetters');
       if (await this.#advanceMarker(client, target, piece)) {
         await insertStaged(client, { table: target.table, pairs, keys });
       }

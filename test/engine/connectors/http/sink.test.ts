@@ -1,7 +1,10 @@
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
+import { createServer as createSecureServer } from 'node:https';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
+import { makeCertificates } from '../../../support/redis-tls.ts';
 import { checking, secret, sinkOf, usePieces } from '../pieces.ts';
 import { deliverPatiently, deliverSkipping, range, sinkContract } from '../sink-contract.ts';
 
@@ -127,6 +130,15 @@ test('delivery resumes when the Secret gets the new token, and no error shows a 
   secrets.token = 'Bearer new-token\n';
   await sink.deliver(piece);
   expect(read()).toEqual([1]);
+});
+
+test('a certificate from an unknown authority is refused, with the way to trust it', async () => {
+  const { cert, key, remove } = await makeCertificates();
+  const server = createSecureServer({ cert: readFileSync(cert), key: readFileSync(key) });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => (server.close(), remove()));
+  const sink = await sinkOf({ http: { url: `https://127.0.0.1:${server.address().port}` } });
+  await expect(sink.deliver(await pieceOf('SELECT 1 n'))).rejects.toThrow(/NODE_EXTRA_CA_CERTS/);
 });
 
 test('closing abandons a request that gets no answer', async () => {

@@ -1,7 +1,9 @@
+import { readFileSync } from 'node:fs';
 import { Client } from 'pg';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { startPostgres } from '../../../support/postgres.ts';
 import { freePort } from '../../../support/redis.ts';
+import { makeCertificates } from '../../../support/redis-tls.ts';
 import { checking, secret, sinkOf, usePieces } from '../pieces.ts';
 import { deliverSkipping, range, sinkContract } from '../sink-contract.ts';
 
@@ -137,6 +139,12 @@ test('rows that Postgres will never take are refused together, and the rest arri
   );
 });
 
+test('a dead letter with a NUL is kept, with the NUL escaped', async () => {
+  const sink = await sinkOf({ postgres: { url: postgres.url, table: 'dead' } }, {}, '_deadLetters');
+  await sink.deliver(await pieceOf("SELECT 'a' || chr(0) AS record"));
+  expect(await postgres.query('TABLE dead')).toEqual([{ record: 'a\\u0000' }]);
+});
+
 test('an upsert refuses a row with a null key', async () => {
   const sink = await open('keyed', { keyBy: ['n'] });
   const piece = await pieceOf("SELECT unnest([1, NULL, 1]) AS n, unnest(['a', 'b', 'c']) AS id");
@@ -202,6 +210,23 @@ test('delivery resumes when the Secret gets the new password, which no error sho
   password = 'new-password';
   await sink.deliver(piece);
   expect(await numbers('rotated')).toEqual([1]);
+});
+
+test("TLS checks the server's certificate against sslrootcert", async () => {
+  const { ca, cert, key, remove } = await makeCertificates();
+  onTestFinished(remove);
+  await postgres.put('server.crt', readFileSync(cert));
+  await postgres.put('server.key', readFileSync(key));
+  await postgres.query('ALTER SYSTEM SET ssl = on');
+  await postgres.restart();
+
+  const piece = await pieceOf('SELECT 1 AS n');
+  const verified = `${postgres.url}?sslmode=verify-full`;
+  await expect((await open('tls', { url: verified })).deliver(piece)).rejects.toThrow(
+    /sslrootcert/,
+  );
+  await (await open('tls', { url: `${verified}&sslrootcert=${ca}` })).deliver(piece);
+  expect(await numbers('tls')).toEqual([1]);
 });
 
 const url = 'postgres://127.0.0.1/db';
