@@ -60,10 +60,7 @@ export async function rowGroupsOf(path: string, connection: Connection): Promise
 /** What is wrong with the file, if the error comes from its content and not from the machine. */
 export function parquetDamage(error: unknown): string | undefined {
   const message = messageOf(error);
-  if (/^(Out of Memory|INTERRUPT|FATAL|Binder|Parser|Catalog|Permission)/i.test(message))
-    return undefined;
-  if (/No files found|Cannot open file|Could not (read|write)|space left/i.test(message))
-    return undefined;
+  if (!/^(Invalid|Invalid Input|Not implemented|Conversion) Error/.test(message)) return undefined;
   return `cannot be read as Parquet: ${message.split('\n')[0]}`;
 }
 

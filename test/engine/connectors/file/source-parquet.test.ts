@@ -51,3 +51,9 @@ test('a file that is not Parquet is one bad record', async () => {
   const { bad } = await readFile('id\n1\n', { format, schema: 'id INTEGER' });
   expect(bad).toMatchObject([{ position: 'data', error: expect.stringMatching(/as Parquet/) }]);
 });
+
+test('a damaged page makes its rows one bad record', async () => {
+  const file = (await parquet('SELECT range::INTEGER AS id FROM range(1000)')).fill(0xff, 4, 200);
+  const { bad } = await readFile(file, { format, schema: 'id INTEGER' });
+  expect(bad).toMatchObject([{ position: 'data, rows 1 to 1000' }]);
+});
