@@ -1,0 +1,1 @@
+export const GROUPS = ['basics', 'windows', 'joins', 'dedup', 'refusals', 'input'];
