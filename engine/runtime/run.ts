@@ -90,7 +90,7 @@ async function vet({ store, checkpointName, spec }: RunOptions, preparer: Prepar
   const stored =
     checkpoint && manifest?.plan && (await readPlan(checkpoint, manifest.plan.segment));
   const plan = await preparer.plan(spec, stored);
-  planChange(stored, plan);
+  await planChange(stored, plan, manifest);
   return plan;
 }
 

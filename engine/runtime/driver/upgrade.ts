@@ -4,7 +4,7 @@ import type { Update } from '../../checkpoint/journal.ts';
 import { EMPTY_LEDGER } from '../../checkpoint/ledger.ts';
 import type { Manifest, SourceRecord, StepRecord } from '../../checkpoint/manifest.ts';
 import { writeTextSegment } from '../../checkpoint/segment.ts';
-import type { Change } from '../../migration/change.ts';
+import { type Change, planChange } from '../../migration/change.ts';
 import { isStateful, type Plan } from '../../plan/plan.ts';
 import { START_OF_TIME } from '../../steps/operator.ts';
 import { hashPlan } from '../stored-plan.ts';
@@ -42,6 +42,19 @@ export async function prepareUpgrade(
       ),
     };
   };
+}
+
+/** Another DuckDB may hash keys differently, so no batch may run before state is moved to it. */
+export async function followDuckdb(term: Term, plan: Plan): Promise<void> {
+  const { journal } = term;
+  if (journal.head.plan?.duckdbVersion === duckdbVersion()) return;
+  const change = await planChange(plan, plan, journal.head);
+  const attempt = journal.begin();
+  try {
+    await journal.commit(await prepareUpgrade(term, attempt, plan, change));
+  } finally {
+    journal.end(attempt);
+  }
 }
 
 function newSource(name: string, clockUs: number): SourceRecord {

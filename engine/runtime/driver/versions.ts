@@ -16,7 +16,7 @@ import { Readers } from './readers.ts';
 import { routesOf } from './route.ts';
 import type { Term } from './term.ts';
 import { Trigger } from './trigger.ts';
-import { prepareUpgrade } from './upgrade.ts';
+import { followDuckdb, prepareUpgrade } from './upgrade.ts';
 
 const REMOVED_SINK_WAIT_MS = 30_000;
 
@@ -77,6 +77,7 @@ export class Versions {
       (journal.head.plan && (await readPlan(journal.checkpoint, journal.head.plan.segment)));
     // Afresh, since a stop may have sealed its sources and closed its sinks.
     if (stored) await this.#adopt(this.#versionOf(stored));
+    if (stored) await followDuckdb(this.#term, stored);
     const wasRefused = status.report.revision === revision && status.report.refusal !== undefined;
     try {
       if (!wasRefused || !stored)
@@ -124,7 +125,7 @@ export class Versions {
   async #propose(revision: string, plan: Plan, stored: Plan | undefined): Promise<void> {
     const { journal, environment } = this.#term;
     if (hashPlan(plan) === journal.head.plan?.hash) return this.#accept(revision);
-    const change = planChange(stored, plan);
+    const change = await planChange(stored, plan, journal.head);
     const durability = durabilityOf(environment, plan.spec);
     if (!stored || durability !== durabilityOf(environment, stored.spec))
       await environment.verifyStore(durability);
