@@ -8,6 +8,18 @@ export async function openStore(location: string): Promise<CheckpointStore> {
   return openRedisStore(location);
 }
 
+export async function withStore<T>(
+  location: string,
+  work: (store: CheckpointStore) => Promise<T>,
+): Promise<T> {
+  const store = await openStore(location);
+  try {
+    return await work(store);
+  } finally {
+    await store.close();
+  }
+}
+
 /** A mistyped URL counts as one, so that it is refused and not made into a folder. */
 export function isStoreUrl(location: string): boolean {
   return /^\s*(\w[\w+.-]+:\/|rediss?(\+\w+)?:)/i.test(location);

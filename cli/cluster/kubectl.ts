@@ -1,0 +1,102 @@
+// The cluster, through kubectl: so contexts, credential plugins and proxies work as they do there.
+import { execFile, spawn } from 'node:child_process';
+import { codeOf, WeirError } from '../../engine/errors.ts';
+
+const MAX_OUTPUT_BYTES = 256 * 2 ** 20;
+const REQUEST_TIMEOUT = '--request-timeout=30s';
+
+export interface ClusterFlags {
+  readonly namespace?: string | undefined;
+  readonly context?: string | undefined;
+  readonly kubeconfig?: string | undefined;
+}
+
+export interface Tunnel {
+  readonly port: number;
+  close(): void;
+}
+
+export class Kubectl {
+  readonly #flags: ClusterFlags;
+
+  constructor(flags: ClusterFlags) {
+    this.#flags = flags;
+  }
+
+  in(namespace: string): Kubectl {
+    return new Kubectl({ ...this.#flags, namespace });
+  }
+
+  /** Undefined if there is no such object. */
+  get(kind: string, name: string): Promise<unknown> {
+    return this.#json(['get', '--ignore-not-found'], [kind, name]);
+  }
+
+  list(kind: string, ...flags: string[]): Promise<unknown> {
+    return this.#json(['get', ...flags], [kind]);
+  }
+
+  create(object: object): Promise<unknown> {
+    return this.#json(['create', '--filename=-'], [], JSON.stringify(object));
+  }
+
+  patch(kind: string, name: string, patch: object): Promise<unknown> {
+    return this.#json(['patch', '--type=merge', `--patch=${JSON.stringify(patch)}`], [kind, name]);
+  }
+
+  async delete(kind: string, name: string): Promise<void> {
+    await this.#run(['delete', '--wait=false'], [kind, name]);
+  }
+
+  /** Listens on a free port of 127.0.0.1. */
+  forward(service: string, port: number): Promise<Tunnel> {
+    const words = this.#words(['port-forward', '--address=127.0.0.1'], [service, `:${port}`]);
+    const child = spawn('kubectl', words, { stdio: ['ignore', 'pipe', 'pipe'] });
+    const close = (): void => void child.kill();
+    process.once('exit', close);
+    let [output, errors] = ['', ''];
+    return new Promise((resolve, reject) => {
+      child.on('error', (error) => reject(failure(error, errors)));
+      child.on('close', () => reject(failure(undefined, errors)));
+      child.stderr.on('data', (chunk) => (errors = `${errors}${chunk}`.slice(-4096)));
+      child.stdout.on('data', (chunk) => {
+        output = `${output}${chunk}`.slice(-4096);
+        const local = /127\.0\.0\.1:(\d+) /.exec(output)?.[1];
+        if (local) resolve({ port: Number(local), close });
+      });
+    });
+  }
+
+  async #json(command: string[], operands: string[], input?: string): Promise<unknown> {
+    const text = await this.#run([...command, '--output=json'], operands, input);
+    return text === '' ? undefined : JSON.parse(text);
+  }
+
+  #run(command: string[], operands: string[], input = ''): Promise<string> {
+    const words = this.#words([...command, REQUEST_TIMEOUT], operands);
+    return new Promise((resolve, reject) => {
+      const options = { maxBuffer: MAX_OUTPUT_BYTES };
+      const child = execFile('kubectl', words, options, (error, output, errors) =>
+        error ? reject(failure(error, errors)) : resolve(output),
+      );
+      child.stdin?.on('error', () => undefined).end(input);
+    });
+  }
+
+  /** Operands come after `--`, so that no name is taken for a flag. */
+  #words(command: string[], operands: string[]): string[] {
+    const { namespace, context, kubeconfig } = this.#flags;
+    const flags = Object.entries({ namespace, context, kubeconfig })
+      .filter(([, value]) => value !== undefined)
+      .map(([name, value]) => `--${name}=${value}`);
+    return [...command, ...flags, '--', ...operands];
+  }
+}
+
+function failure(error: unknown, errors: string): WeirError {
+  const message =
+    codeOf(error) === 'ENOENT'
+      ? 'kubectl is not on the PATH. Install it to reach a cluster, or use --checkpoint'
+      : `kubectl: ${errors.trim().split('\n').at(-1)}`;
+  return new WeirError('permanent', 'ClusterUnreachable', message);
+}

@@ -1,0 +1,35 @@
+// StreamingQueries, as the commands read them.
+import { z } from 'zod';
+import { queryStatus } from '../../crds/status.ts';
+import { GROUP } from '../../crds/streaming-query.ts';
+import { WeirError } from '../../engine/errors.ts';
+import type { Kubectl } from './kubectl.ts';
+
+export const QUERIES = `streamingqueries.${GROUP}`;
+
+export const clusterQuery = z.object({
+  metadata: z.object({
+    name: z.string(),
+    namespace: z.string(),
+    uid: z.string(),
+    generation: z.number(),
+  }),
+  status: queryStatus.default({}),
+});
+export type ClusterQuery = z.output<typeof clusterQuery>;
+
+export async function findQuery(kubectl: Kubectl, name: string): Promise<ClusterQuery | undefined> {
+  return clusterQuery.optional().parse(await kubectl.get(QUERIES, name));
+}
+
+export async function getQuery(kubectl: Kubectl, name: string): Promise<ClusterQuery> {
+  const query = await findQuery(kubectl, name);
+  if (query) return query;
+  const message = `this namespace has no query named ${name}. Choose another with -n, or use --checkpoint for one under weir run`;
+  throw new WeirError('invalid', 'NotFound', message);
+}
+
+export async function listQueries(kubectl: Kubectl, ...flags: string[]): Promise<ClusterQuery[]> {
+  return z.object({ items: z.array(clusterQuery) }).parse(await kubectl.list(QUERIES, ...flags))
+    .items;
+}
