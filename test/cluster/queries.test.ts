@@ -67,7 +67,7 @@ describe.concurrent('a query', () => {
           redis: { streams: [input] },
           schema: 'date TIMESTAMP, origin VARCHAR, delay INTEGER',
           watermark: { column: 'date' },
-          maxRowsPerTrigger: 1000,
+          maxRowsPerTrigger: 2500,
         },
       ],
       steps: [
@@ -87,8 +87,9 @@ describe.concurrent('a query', () => {
     await feed(1);
     await kubectl(`delete pods -n ${query.namespace} --all --grace-period=1`);
     await kubectl(`delete pods -n ${SYSTEM} -l app.kubernetes.io/component=operator`);
-    await passes(await written());
+    const before = await written();
     await feed(2);
+    await passes(before);
     await query.patch({ suspend: true });
     await query.reaches({ phase: 'Stopped', executors: 0, Ready: { reason: 'Suspended' } });
     await eventually(async () => expect(await query.pods()).toEqual([]));
@@ -204,17 +205,13 @@ describe.concurrent('a query', () => {
     await query.delete();
   });
 
-  test('whose code throws is not ready until mended code commits', async () => {
+  test('whose step always throws is not ready until a mended one commits', async () => {
     const query = await queryIn('throws');
-    const running = (body: string) => {
-      const code = `export function onRow(row, ctx) { ${body} }`;
-      const process = { from: 'ticks', schema: 'value BIGINT', code };
-      return query.apply({ ...TRICKLE, steps: [{ name: 'fragile', process }] });
-    };
-    await running('throw new Error("out of luck");');
+    const running = (sql: string) => query.apply({ ...TRICKLE, steps: [{ name: 'fragile', sql }] });
+    await running("SELECT error('out of luck at ' || value)::BIGINT AS value FROM ticks");
     const message = expect.stringMatching(/fragile.*out of luck/s);
     await query.reaches({ phase: 'Failed', Ready: { status: 'False', message } });
-    await running('ctx.emit({ value: row.value });');
+    await running('SELECT value FROM ticks');
     await query.runs({ lastBatch: {} });
     await query.delete();
   });
