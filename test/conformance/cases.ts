@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { compareLosslessNumber, isLosslessNumber, parse, stringify } from 'lossless-json';
 import { expect } from 'vitest';
-import { type QueryOptions, TestQuery } from '../support/query.ts';
+import { CHEAP, type QueryOptions, TestQuery } from '../support/query.ts';
 
 const ROOT = new URL('cases/', import.meta.url);
 const EXTENSIONS = { json: 'json', csv: 'csv', text: 'txt' };
@@ -59,7 +59,7 @@ export async function runAtOnce(recorded, executors = 1, options: QueryOptions =
   );
 }
 
-const plain = (spec) => ({ ...JSON.parse(stringify(spec)), checkpoint: { durability: 'memory' } });
+const plain = (spec) => ({ ...JSON.parse(stringify(spec)), ...CHEAP });
 
 function queryFor({ spec, files = {} }, options) {
   const query = new TestQuery(plain(spec), options);

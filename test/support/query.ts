@@ -29,6 +29,9 @@ export function fileSource(name: string, schema: string, delay?: string, more = 
   };
 }
 
+/** Settings that save time in tests of something else. */
+export const CHEAP = { checkpoint: { durability: 'memory' }, resources: { limits: { cpu: 1 } } };
+
 /** A whole spec that runs what is there to the console. A step may be given as its SQL alone. */
 export function specOf(sources, steps, outputMode = 'append', more = {}) {
   return {
@@ -38,7 +41,7 @@ export function specOf(sources, steps, outputMode = 'append', more = {}) {
     ),
     sinks: [{ name: 'out', console: {}, outputMode }],
     trigger: { availableNow: true },
-    checkpoint: { durability: 'memory' },
+    ...CHEAP,
     ...more,
   };
 }
