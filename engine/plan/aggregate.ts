@@ -81,6 +81,7 @@ export async function planAggregate(planner: StepPlanner, flat: FlatSelect): Pro
     keys,
     measures,
     window: window?.shape,
+    windowOver: window && input.times.find(({ within }) => within === window.id)?.name,
     modes: [],
     columns: [
       ...windowColumns,
@@ -184,8 +185,11 @@ async function describeMeasures(
   const measures: Measure[] = [];
   for (const [index, column] of columns.entries()) {
     const [written, own] = [calls[index], mechanics[index]];
-    if (written && own)
-      measures.push({ ...column, ...own, ...(await identify(planner, flat, written)) });
+    if (!written || !own) continue;
+    const usedBy = flat.query.select_list
+      .filter((item) => expressionsIn(item).map(fingerprint).includes(fingerprint(written)))
+      .map(({ alias }) => alias);
+    measures.push({ ...column, ...own, ...(await identify(planner, flat, written)), usedBy });
   }
   return measures;
 }

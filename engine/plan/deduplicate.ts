@@ -40,10 +40,11 @@ export async function planDeduplicate(planner: StepPlanner, flat: FlatSelect): P
   for (const name of keyNames) keys.push(await preparation.key(prepared, name));
   const watermark = time?.watermark ?? input.watermark;
   const timeIsKey = timed !== undefined && written.includes(timed);
+  const timeColumn = timeIsKey ? preparation.column('#key', timed) : undefined;
   const node: Deduplicate = {
     kind: 'deduplicate',
     ...planner.operationOver([prepared], watermark),
-    inputs: [planner.inputFrom(prepared, keys)],
+    inputs: [{ ...planner.inputFrom(prepared, keys), timeColumn }],
     timeIsKey,
     columns: prepared.columns.filter(({ name }) => !name.startsWith('#')),
     summary: {

@@ -72,6 +72,7 @@ async function planGather(
       relation: stream.name,
       columns: stream.columns,
       keys: [],
+      bounds: [],
       mode,
       gatheredAs: gatheredName(planner, stream),
     };

@@ -41,6 +41,7 @@ export async function planJoinSide(planner: StepPlanner, draft: SideDraft): Prom
     keys.push(await preparation.key(prepared, `#key${index}`, expression));
   return {
     ...planner.inputFrom(prepared, keys),
+    timeColumn: timed?.time.name,
     alias: table.alias,
     carried: stream.columns,
     reachUs: Number.isFinite(reachUs) ? reachUs : undefined,

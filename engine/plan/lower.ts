@@ -38,7 +38,7 @@ async function planLookup(planner: StepPlanner, query: Query): Promise<Lookup> {
   const [name, sql] = [planner.nextName(), await planner.print(query)];
   const columns = await planner.bind(sql);
   return planner.add(
-    { kind: 'view', name, step: planner.step.name, sql },
+    { kind: 'view', name, step: planner.step.name, inputs: [], sql },
     { kind: 'lookup', name, columns },
   );
 }

@@ -80,6 +80,8 @@ export interface FixedWindow {
 
 export type Window = FixedWindow | { readonly kind: 'session'; readonly gapUs: number };
 
+export type WindowRole = 'start' | 'end' | 'time';
+
 export type Node = View | Transform | Operation;
 
 interface NodeBase {
@@ -91,6 +93,8 @@ interface NodeBase {
 /** SQL that is not worth storing: a union, a window function, or a query over tables alone. */
 export interface View extends NodeBase {
   readonly kind: 'view';
+  /** The relations whose rows it passes on. */
+  readonly inputs: readonly string[];
   readonly sql: string;
 }
 
@@ -123,6 +127,16 @@ export interface OperationInput {
   readonly keys: readonly Key[];
   /** The rows of the relation that are for this operation. */
   readonly mode: OutputMode;
+  /** Those of its columns that are bounds of a window. */
+  readonly bounds: readonly Bound[];
+  /** The column that `TIME` is made from, if the operation stores it. */
+  readonly timeColumn?: string | undefined;
+}
+
+export interface Bound {
+  readonly name: string;
+  readonly role: WindowRole;
+  readonly shape: Window;
 }
 
 export interface Key extends Column {
@@ -139,12 +153,16 @@ export interface Aggregate extends OperationBase {
   readonly keys: readonly Key[];
   readonly measures: readonly Measure[];
   readonly window: Window | undefined;
+  /** The event time that the window was made from, if the step sees it. */
+  readonly windowOver: string | undefined;
   /** The modes in which anything reads it. */
   readonly modes: readonly OutputMode[];
 }
 
 /** One aggregate call. */
 export interface Measure extends Key {
+  /** The step's output columns whose expressions use it. */
+  readonly usedBy: readonly string[];
   /** The call over prepared columns, without its filter. */
   readonly call: string;
   readonly filter: string | undefined;

@@ -129,7 +129,10 @@ export class StepPlanner {
   /** Only final rows may feed a stateful operation. */
   inputFrom(stream: Stream, keys: readonly Key[]): OperationInput {
     this.planner.demand(stream, 'append', 'only final rows can feed a stateful step, and ');
-    return { relation: stream.name, columns: stream.columns, keys, mode: 'append' };
+    const bounds = stream.times.flatMap(({ name, window }) =>
+      window ? [{ name, role: window.role, shape: window.shape }] : [],
+    );
+    return { relation: stream.name, columns: stream.columns, keys, mode: 'append', bounds };
   }
 
   /** The fields that every operation has in the same way. */

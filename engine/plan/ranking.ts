@@ -47,7 +47,7 @@ export async function planRanking(planner: StepPlanner, flat: FlatSelect): Promi
   const node: Hold = {
     kind: 'hold',
     ...planner.operationOver([prepared], time.watermark),
-    inputs: [planner.inputFrom(prepared, keys)],
+    inputs: [{ ...planner.inputFrom(prepared, keys), timeColumn: time.name }],
     columns: input.columns,
     summary: {
       operation: 'top-N per window',

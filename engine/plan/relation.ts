@@ -1,7 +1,7 @@
 // What planning knows of a relation, beyond its columns.
 import type { OutputMode } from '../../crds/sink.ts';
 import type { Column } from '../sql/columns.ts';
-import type { Watermark, Window } from './plan.ts';
+import type { Watermark, Window, WindowRole } from './plan.ts';
 
 export type Relation = Stream | Lookup;
 
@@ -37,8 +37,6 @@ export interface TimeColumn {
   /** The id of the window that was made from this column. */
   readonly within?: string;
 }
-
-export type WindowRole = 'start' | 'end' | 'time';
 
 export interface WindowColumn {
   readonly role: WindowRole;

@@ -45,7 +45,7 @@ async function withOnlyInstants(planner: StepPlanner, relation: Relation): Promi
   const name = planner.nextName();
   const sql = `SELECT * REPLACE (${casts.join(', ')}) FROM ${quoteName(relation.name)}`;
   return planner.add(
-    { kind: 'view', name, step: planner.step.name, sql },
+    { kind: 'view', name, step: planner.step.name, inputs: [relation.name], sql },
     { ...relation, name, columns },
   );
 }

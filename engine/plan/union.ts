@@ -32,7 +32,13 @@ export async function planUnion(
   });
   const name = planner.nextName();
   return planner.add(
-    { kind: 'view', name, step: planner.step.name, sql },
+    {
+      kind: 'view',
+      name,
+      step: planner.step.name,
+      inputs: branches.map((branch) => branch.name),
+      sql,
+    },
     {
       kind: 'stream',
       name,

@@ -1,7 +1,6 @@
 // The arithmetic of windows, as SQL over microseconds since the epoch. Integers are much faster
 // than calendar arithmetic, so the calendar is consulted only for days in a time zone.
-import type { FixedWindow, Window } from './plan.ts';
-import type { WindowRole } from './relation.ts';
+import type { FixedWindow, Window, WindowRole } from './plan.ts';
 
 export const HOUR_US = 3_600_000_000;
 export const DAY_US = 24 * HOUR_US;

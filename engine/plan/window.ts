@@ -3,16 +3,17 @@ import { invalidSpec } from '../errors.ts';
 import { findNamed, INSTANT } from '../sql/columns.ts';
 import { quoteName, quoteNames } from '../sql/quote.ts';
 import type { Call, Expression } from '../sql/syntax.ts';
-import { END, MODES, POSITION, START, type Watermark, type Window } from './plan.ts';
-import type { StepPlanner } from './planner.ts';
 import {
-  hasWatermark,
-  heldBack,
-  type Relation,
-  type Stream,
-  type TimeColumn,
+  END,
+  MODES,
+  POSITION,
+  START,
+  type Watermark,
+  type Window,
   type WindowRole,
-} from './relation.ts';
+} from './plan.ts';
+import type { StepPlanner } from './planner.ts';
+import { hasWatermark, heldBack, type Relation, type Stream, type TimeColumn } from './relation.ts';
 import {
   DAY_US,
   endFrom,
@@ -74,7 +75,7 @@ export async function planWindow(
     FROM (${boundsSql(shape, quoteName(input.name), quoteName(time.name))})`;
   const watermark = asEventTime(findNamed(input.times, time.name));
   return planner.add(
-    { kind: 'view', name, step: planner.step.name, sql },
+    { kind: 'view', name, step: planner.step.name, inputs: [input.name], sql },
     {
       ...input,
       name,

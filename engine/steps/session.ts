@@ -50,7 +50,7 @@ export function sessionOperator(node: Aggregate): Operator {
 }
 
 /** A piece opens a session if it starts after all earlier ones have ended. */
-function joinTouching(
+export function joinTouching(
   pieces: string,
   keys: readonly string[],
   measures: readonly string[],
