@@ -1,6 +1,8 @@
 import { configDefaults, defineConfig } from 'vitest/config';
+import { workersFromSource } from './test/support/workers.ts';
 
 export default defineConfig({
+  plugins: [workersFromSource()],
   test: {
     include: ['test/**/*.test.ts'],
     // These have commands of their own, since they need a cluster or a broker.

@@ -107,7 +107,7 @@ export interface Transform extends NodeBase {
   readonly rowByRow: boolean;
 }
 
-export type Operation = Aggregate | Deduplicate | StreamJoin | Hold | Gather;
+export type Operation = Aggregate | Deduplicate | StreamJoin | Hold | Gather | Process | Reassemble;
 
 export interface OperationBase extends NodeBase {
   /** The stage that reduces. The one before it maps. */
@@ -197,6 +197,33 @@ export interface JoinSide extends OperationInput {
 export interface Hold extends OperationBase {
   readonly kind: 'hold';
   readonly inputs: readonly [OperationInput];
+}
+
+/** Takes each key's rows one after another. */
+export interface Keyed extends OperationBase {
+  readonly inputs: readonly [OperationInput];
+  /** The columns of the stream that it reads. */
+  readonly carried: readonly Column[];
+  readonly order: 'arrival' | 'eventTime';
+}
+
+export interface Process extends Keyed {
+  readonly kind: 'process';
+  /** The user's module, as JavaScript with the lines that it was written on. */
+  readonly script: string;
+  readonly timers: 'watermark' | 'clock';
+  /** The output column that holds the event time. */
+  readonly eventTime: string | undefined;
+  readonly onError: ErrorPolicy;
+}
+
+export interface Reassemble extends Keyed {
+  readonly kind: 'reassemble';
+  /** The carried column that holds the fragments. */
+  readonly column: string;
+  readonly delimiter: string;
+  readonly timeoutUs: number | undefined;
+  readonly maxBytes: number;
 }
 
 /** Brings a batch's rows together on one executor, and runs SQL over them. */

@@ -4,6 +4,7 @@ import { parseQuery } from '../sql/parse.ts';
 import { quoteName } from '../sql/quote.ts';
 import { planPerBatch } from './gather.ts';
 import { guard } from './guard.ts';
+import { planProcess, planReassemble } from './keyed.ts';
 import { lowerQuery } from './lower.ts';
 import { Names } from './names.ts';
 import { errorPolicyOf, type StepPlan } from './plan.ts';
@@ -27,8 +28,10 @@ export async function planStep(whole: Planner, step: StepSpec): Promise<StepPlan
   };
 }
 
-async function planBody(planner: StepPlanner, { sql, scope }: StepSpec): Promise<Relation> {
-  if (sql === undefined) throw invalidSpec('process and reassemble steps are not built yet');
+async function planBody(planner: StepPlanner, step: StepSpec): Promise<Relation> {
+  const { sql = '', scope, process, reassemble } = step;
+  if (process) return planProcess(planner, process);
+  if (reassemble) return planReassemble(planner, reassemble);
   const query = guard(await parseQuery(planner.planner.connection, sql));
   return scope === 'batch'
     ? planPerBatch(planner, query)

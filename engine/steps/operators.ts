@@ -9,6 +9,8 @@ import { gatherOperator } from './gather.ts';
 import { holdOperator } from './hold.ts';
 import { joinOperator } from './join.ts';
 import { list, type MapInput, namesOf, type Operator } from './operator.ts';
+import { processOperator } from './process.ts';
+import { reassembleOperator } from './reassemble.ts';
 import { sessionOperator } from './session.ts';
 
 export function operatorFor(node: Operation): Operator {
@@ -23,6 +25,10 @@ export function operatorFor(node: Operation): Operator {
       return holdOperator(node);
     case 'gather':
       return gatherOperator(node);
+    case 'process':
+      return processOperator(node);
+    case 'reassemble':
+      return reassembleOperator(node);
   }
 }
 

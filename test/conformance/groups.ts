@@ -1,1 +1,1 @@
-export const GROUPS = ['basics', 'windows', 'joins', 'dedup', 'refusals', 'input'];
+export const GROUPS = ['basics', 'windows', 'joins', 'dedup', 'refusals', 'input', 'process'];

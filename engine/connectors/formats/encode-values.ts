@@ -2,7 +2,7 @@
 // decimals through doubles, leaves NaN unquoted, and writes instants in the session's time zone.
 import { type Column, INSTANT } from '../../sql/columns.ts';
 import { quoteName, quoteText } from '../../sql/quote.ts';
-import { type Shape, shapeOf } from './encode-shape.ts';
+import { type Shape, shapeOf } from '../../sql/shape.ts';
 
 const INTEGER = /^(U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|BIGNUM)$/;
 const FLOATING = /^(FLOAT|DOUBLE)$/;

@@ -3,7 +3,7 @@ import type { DestinationSpec } from '../../../crds/sink.ts';
 import { invalidSpec } from '../../errors.ts';
 import type { Column } from '../../sql/columns.ts';
 import { quoteName, quoteText } from '../../sql/quote.ts';
-import { scalarsOf, shapeOf, withScalars } from './encode-shape.ts';
+import { scalarsOf, shapeOf, withScalars } from '../../sql/shape.ts';
 import { columnAsText, hasFraction, rowAsJson } from './encode-values.ts';
 
 export type Format = Pick<DestinationSpec, 'format' | 'csv'>;

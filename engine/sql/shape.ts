@@ -1,10 +1,10 @@
 // The structure of a column's type, read from the name that DuckDB prints for it. Encoders work
 // from this, so that a sink can be checked with no database at hand.
-import { quoteName } from '../../sql/quote.ts';
+import { quoteName } from './quote.ts';
 
 export type Shape =
   | { readonly kind: 'scalar'; readonly type: string }
-  | { readonly kind: 'list'; readonly element: Shape }
+  | { readonly kind: 'list'; readonly element: Shape; readonly length?: number }
   | { readonly kind: 'map'; readonly key: Shape; readonly value: Shape }
   | { readonly kind: 'tuple'; readonly elements: readonly Shape[] }
   | { readonly kind: 'struct' | 'union'; readonly fields: readonly Field[] };
@@ -15,8 +15,9 @@ export interface Field {
 }
 
 export function shapeOf(type: string): Shape {
-  const element = /^(.*)\[\d*\]$/s.exec(type)?.[1];
-  if (element !== undefined) return { kind: 'list', element: shapeOf(element) };
+  const [, element, length] = /^(.*)\[(\d*)\]$/s.exec(type) ?? [];
+  if (element !== undefined)
+    return { kind: 'list', element: shapeOf(element), ...(length && { length: Number(length) }) };
 
   const [, head, inside = ''] = /^(STRUCT|UNION|MAP|TUPLE)(?:\((.*)\))?$/s.exec(type) ?? [];
   const parts = splitAtCommas(inside);

@@ -1,0 +1,106 @@
+// JavaScript's side of the files that exchange.ts describes.
+import { appendFileSync, createReadStream } from 'node:fs';
+
+const PIECE_BYTES = 256 * 1024;
+const NEWLINE = 10;
+
+export type RowLine<Values extends unknown[] = unknown[]> = [
+  row: number,
+  place: number | null,
+  timeUs: number | null,
+  ...values: Values,
+];
+
+export interface KeyReader<Values extends unknown[]> {
+  onRow(line: RowLine<Values>): void;
+  end(): void;
+}
+
+/** Gives each key's rows to a reader of its own. Only one is in use at a time. */
+export async function readKeys<Key extends { number: number }, Values extends unknown[]>(
+  path: string,
+  begin: (key: Key) => KeyReader<Values>,
+  signal?: AbortSignal,
+): Promise<void> {
+  let reader: KeyReader<Values> | undefined;
+  let unfinished: Buffer[] = [];
+  const pieces: AsyncIterable<Buffer> = createReadStream(path, { highWaterMark: PIECE_BYTES });
+  for await (const piece of pieces) {
+    signal?.throwIfAborted();
+    const end = piece.lastIndexOf(NEWLINE);
+    if (end < 0) {
+      unfinished.push(piece);
+      continue;
+    }
+    const text = Buffer.concat([...unfinished, piece.subarray(0, end)]).toString();
+    unfinished = [piece.subarray(end + 1)];
+    const lines: (Key | RowLine<Values>)[] = JSON.parse(`[${text.replaceAll('\n', ',')}]`);
+    for (const line of lines) {
+      if (Array.isArray(line)) {
+        reader?.onRow(line);
+      } else {
+        reader?.end();
+        reader = begin(line);
+      }
+    }
+  }
+  reader?.end();
+}
+
+/** Where a key's output belongs among that of other keys. It never goes back. */
+export class Place {
+  #place: number | undefined;
+  #after = -1;
+  readonly #fallback: number;
+
+  /** `fallback` is for output that no row or time comes before. */
+  constructor(fallback: number) {
+    this.#fallback = fallback;
+  }
+
+  reach(place: number | null, row = this.#after): void {
+    if (place !== null) this.#place = Math.max(place, this.#place ?? place);
+    this.#after = row;
+  }
+
+  /** As members of a JSON object. */
+  fields(line: number): string {
+    return `"#place":${this.#place ?? this.#fallback},"#after":${this.#after},"#line":${line}`;
+  }
+}
+
+export interface Written {
+  readonly path: string;
+  readonly lines: number;
+  /** No line is longer. */
+  readonly longestBytes: number;
+}
+
+export class LineWriter {
+  lines = 0;
+  readonly #path: string;
+  #buffered = '';
+  #longestBytes = 0;
+
+  constructor(path: string) {
+    this.#path = path;
+  }
+
+  write(line: string): void {
+    this.lines++;
+    this.#buffered += `${line}\n`;
+    if (this.#buffered.length >= PIECE_BYTES) this.#flush();
+  }
+
+  finish(): Written {
+    if (this.#buffered) this.#flush();
+    return { path: this.#path, lines: this.lines, longestBytes: this.#longestBytes };
+  }
+
+  #flush(): void {
+    const bytes = Buffer.from(this.#buffered);
+    this.#buffered = '';
+    this.#longestBytes = Math.max(this.#longestBytes, bytes.length);
+    appendFileSync(this.#path, bytes);
+  }
+}

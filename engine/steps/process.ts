@@ -1,0 +1,175 @@
+// Runs the user's code on each row, in a worker thread.
+//
+// Stores each key's state as JSON, and its timers. A batch loads only the keys that it has rows for,
+// or that are due.
+// Emits what the code emits, in the order of the rows and timers that caused it.
+// Forgets a key's state when the code clears it, or by `stateTtl`; and a timer when it fires.
+import type { Process } from '../plan/plan.ts';
+import { instantOf } from '../plan/window-sql.ts';
+import { INSTANT } from '../sql/columns.ts';
+import { quoteName } from '../sql/quote.ts';
+import { shapeOf } from '../sql/shape.ts';
+import { HASH } from '../state/rows.ts';
+import { NEVER, ttlFollows } from './expiry.ts';
+import {
+  Exchange,
+  jsonArray,
+  KEY_NUMBER,
+  PLACE_COLUMNS,
+  received,
+  sameKey,
+} from './keyed/exchange.ts';
+import type { Written } from './keyed/lines.ts';
+import { emitInOrder, inOrder, release } from './keyed/order.ts';
+import { batchTimeOf } from './keyed/time.ts';
+import { EXPIRES, list, namesOf, type Operator, type ReduceContext } from './operator.ts';
+import type { Outcome } from './process/protocol.ts';
+import { Thread } from './process/thread.ts';
+import { fromWire, toWire, wireTypeOf } from './process/wire.ts';
+
+/** The tables of one batch. */
+interface Staged {
+  readonly rows: string;
+  readonly keys: string;
+  readonly states: string;
+  readonly timers: string;
+}
+
+export function processOperator(node: Process): Operator {
+  const key = list(namesOf(node.inputs[0].keys), HASH);
+  const thread = new Thread(node);
+
+  return {
+    ...inOrder(node, [
+      {
+        name: 'keys',
+        shape: ([rows]) =>
+          `SELECT ${key}, NULL::JSON AS state, ${NEVER} AS ${EXPIRES} FROM ${rows}`,
+        expiresBy: ttlFollows(node),
+      },
+      {
+        name: 'timers',
+        shape: ([rows]) =>
+          `SELECT ${key}, NULL::${INSTANT}[] AS timers, ${NEVER} AS ${EXPIRES} FROM ${rows}`,
+        expiresBy: node.timers,
+      },
+    ]),
+
+    reduce: (context) =>
+      Exchange.during(node, context, async (exchange) => {
+        const rows = await release(node, context);
+        const timers = await context.recall('timers', [rows]);
+        const states = await context.recall('keys', [rows, timers]);
+        const staged = {
+          rows,
+          timers,
+          states,
+          keys: await exchange.keysOf([rows, timers, states]),
+        };
+        const input = await send(node, exchange, staged);
+        if (!input) return emit(node, context, undefined);
+
+        const path = (): string => exchange.path();
+        const files = { emitted: path(), failures: path(), states: path(), timers: path() };
+        const outcome = await thread.run(
+          { input, files, time: batchTimeOf(node, context) },
+          context.signal,
+        );
+        if (outcome.failures.lines > 0) await reject(node, context, staged, outcome.failures);
+        await store(node, context, staged, outcome);
+        await emit(node, context, outcome.emitted);
+      }),
+
+    close: () => thread.close(),
+  };
+}
+
+function send(node: Process, exchange: Exchange, staged: Staged): Promise<string | undefined> {
+  const valuesOf = (table: string, columns: Process['carried']): string[] =>
+    columns.map(({ name, type }) => toWire(`${table}.${quoteName(name)}`, shapeOf(type)));
+  return exchange.send({
+    ...staged,
+    joined: { stored: staged.states, armed: staged.timers },
+    keyFields: {
+      key: jsonArray(valuesOf('keys', node.inputs[0].keys)),
+      state: 'to_json(stored.state::VARCHAR)',
+      expiresUs: `stored.${EXPIRES}`,
+      timersMs: 'to_json(list_transform(armed.timers, lambda timer: epoch_ms(timer)))',
+    },
+    rowValues: valuesOf('rows', node.carried),
+  });
+}
+
+/** A timer's record is its key. */
+function reject(
+  node: Process,
+  context: ReduceContext,
+  { rows, keys }: Staged,
+  file: Written,
+): Promise<void> {
+  const json = (fields: readonly string[]): string =>
+    fields.length > 0 ? `to_json(struct_pack(${list(fields)}))` : "'{}'";
+  const row = namesOf(node.carried).map((name) => `${name} := rows.${name}`);
+  const key = node.inputs[0].keys.map(
+    ({ name, label = name }) => `${quoteName(label)} := keys.${quoteName(name)}`,
+  );
+  const columns = { '#number': 'BIGINT', row: 'BIGINT', error: 'VARCHAR', position: 'VARCHAR' };
+  return context.reject(`
+    SELECT failure.error, failure.position, if(failure.row IS NULL, ${json(key)}, ${json(row)}) AS record
+    FROM ${received(file, columns)} AS failure
+    JOIN ${keys} AS keys USING (${KEY_NUMBER})
+    LEFT JOIN ${rows} AS rows ON rows.rowid = failure.row
+    ORDER BY failure.row`);
+}
+
+async function store(
+  node: Process,
+  context: ReduceContext,
+  staged: Staged,
+  outcome: Outcome,
+): Promise<void> {
+  const key = list(namesOf(node.inputs[0].keys), HASH);
+  const replace = async (
+    table: string,
+    recalled: string,
+    lines: string,
+    columns: string,
+  ): Promise<void> => {
+    const changed = await context.stage(
+      `changed ${table}`,
+      `FROM ${lines} JOIN ${staged.keys} USING (${KEY_NUMBER})`,
+    );
+    await context.change(table, {
+      remove: `FROM ${recalled} AS stored SEMI JOIN ${changed} AS changed ON ${sameKey(node, 'stored', 'changed')}`,
+      add: `SELECT ${key}, ${columns} FROM ${changed} WHERE value IS NOT NULL`,
+    });
+  };
+  if (outcome.states.lines > 0) {
+    const lines = received(outcome.states, {
+      '#number': 'BIGINT',
+      value: 'VARCHAR',
+      expiresUs: 'BIGINT',
+    });
+    await replace('keys', staged.states, lines, `value::JSON AS state, expiresUs AS ${EXPIRES}`);
+  }
+  if (outcome.timers.lines > 0) {
+    const lines = received(outcome.timers, { '#number': 'BIGINT', value: 'BIGINT[]' });
+    const timers = `list_transform(value, lambda ms: ${instantOf('ms * 1000')})`;
+    await replace(
+      'timers',
+      staged.timers,
+      lines,
+      `${timers} AS timers, value[1] * 1000 AS ${EXPIRES}`,
+    );
+  }
+}
+
+function emit(node: Process, context: ReduceContext, file: Written | undefined): Promise<void> {
+  const types = node.columns.map(({ type }, index) => [`f${index}`, wireTypeOf(shapeOf(type))]);
+  const columns = node.columns.map(
+    ({ name, type }, index) =>
+      `(${fromWire(`emitted.f${index}`, shapeOf(type))})::${type} AS ${quoteName(name)}`,
+  );
+  const lines = received(file, { ...PLACE_COLUMNS, ...Object.fromEntries(types) });
+  return emitInOrder(node, context, columns, `${lines} AS emitted`);
+}

@@ -1,0 +1,140 @@
+// What fits each scalar type. As in a source's records, 1.7 is no integer, but "42" is, and 42 is text.
+import { INSTANT } from '../../sql/columns.ts';
+import { microsOf } from './dates.ts';
+import { printJson } from './json.ts';
+import { type Kind, kindOf } from './kinds.ts';
+import { Misfit, show, wholeText } from './misfit.ts';
+
+/** Gives JSON text, or undefined for a value that does not fit. */
+type Attempt = (value: unknown) => string | undefined;
+
+const NUMERAL = /^([+-]?)(?=\.?\d)(\d*)(?:\.(\d*))?(?:e([+-]?\d{1,3}))?$/i;
+const DAY_US = 86_400_000_000n;
+const INTEGER_BITS = { TINYINT: 8n, SMALLINT: 16n, INTEGER: 32n, BIGINT: 64n, HUGEINT: 128n };
+
+const TIME = String.raw`(([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,DIGITS})?)?|24:00:00)`;
+const UNIT = String.raw`-?\d{1,9} (month|day|hour|minute|second|millisecond|microsecond)s?|-?\d{1,8} (year|week)s?`;
+const SPAN = String.raw`-?\d{1,9}:[0-5]\d:[0-5]\d(\.\d{1,6})?`;
+/** The spellings taken for the types that are text in JavaScript. */
+const SPELLINGS = new Map([
+  ['UUID', /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i],
+  ['BIT', /^[01]+$/],
+  ['TIME', new RegExp(`^${TIME.replace('DIGITS', '6')}$`)],
+  ['TIME_NS', new RegExp(`^${TIME.replace('DIGITS', '9')}$`)],
+  [
+    'TIME WITH TIME ZONE',
+    new RegExp(`^(?=.{5}:)${TIME.replace('DIGITS', '6')}[+-](0\\d|1[0-5])(:[0-5]\\d){0,2}$`),
+  ],
+  ['INTERVAL', new RegExp(`^((${UNIT}) ){0,6}(${UNIT}|${SPAN})$`)],
+]);
+
+export function scalarEncoder(type: string): (value: unknown) => string {
+  const attempt = ATTEMPTS[kindOf(type)](type);
+  const wanted =
+    type === INSTANT ? 'TIMESTAMP. Give a Date, or ISO 8601 text with an offset' : type;
+  return (value) => {
+    const text = attempt(value);
+    if (text === undefined) throw new Misfit(`${show(value)} does not fit ${wanted}`);
+    return text;
+  };
+}
+
+const ATTEMPTS: Record<Kind, (type: string) => Attempt> = {
+  boolean: () => (value) =>
+    typeof value === 'boolean' || value === 'true' || value === 'false' ? String(value) : undefined,
+  smallInteger: integer,
+  integer,
+  float,
+  decimal,
+  timestamp: () => (value) => microsOf(value)?.toString(),
+  date: () => (value) => {
+    const us = microsOf(
+      typeof value === 'string' && value.length === 10 ? `${value}T00:00Z` : value,
+    );
+    return us !== undefined && BigInt(us) % DAY_US === 0n ? String(us) : undefined;
+  },
+  blob: () => (value) =>
+    value instanceof Uint8Array || typeof value === 'string'
+      ? `"${Buffer.from(value).toString('base64')}"`
+      : undefined,
+  json: () => (value) => JSON.stringify(printJson(value)),
+  text,
+};
+
+function integer(type: string): Attempt {
+  const bits = Object.entries(INTEGER_BITS).find(([name]) => type.endsWith(name))?.[1];
+  const least = bits && (type.startsWith('U') ? 0n : -(2n ** (bits - 1n)));
+  const [min, max] =
+    bits && least !== undefined ? [least, least + 2n ** bits - 1n] : [-Infinity, Infinity];
+  const [safeMin, safeMax] = [Number(min), Number(max)];
+  const quote = kindOf(type) === 'integer' && type !== 'BIGINT' ? '"' : '';
+  return (value) => {
+    // A number past 2^53 has already lost digits.
+    if (typeof value === 'number')
+      return Number.isSafeInteger(value) && value >= safeMin && value <= safeMax
+        ? quote + value + quote
+        : undefined;
+    const whole = typeof value === 'string' && /^[+-]?\d+$/.test(value) ? BigInt(value) : value;
+    return typeof whole === 'bigint' && whole >= min && whole <= max
+      ? quote + whole + quote
+      : undefined;
+  };
+}
+
+function float(type: string): Attempt {
+  const narrow = type === 'FLOAT' ? Math.fround : Number;
+  return (value) => {
+    if (typeof value === 'number' && !Number.isFinite(value)) return `"${value}"`;
+    const isNumeric =
+      typeof value === 'number' ||
+      typeof value === 'bigint' ||
+      (typeof value === 'string' && NUMERAL.test(value));
+    return isNumeric && Number.isFinite(narrow(Number(value))) ? String(Number(value)) : undefined;
+  };
+}
+
+function decimal(type: string): Attempt {
+  const [precision = 0, scale = 0] = (type.match(/\d+/g) ?? []).map(Number);
+  const exactly = (numeral: string): string | undefined => {
+    const [, sign, whole, fraction = '', exponent = '0'] = NUMERAL.exec(numeral) ?? [];
+    if (whole === undefined) return undefined;
+    const shift = scale + Number(exponent) - fraction.length;
+    const [digits, factor] = [BigInt(whole + fraction), 10n ** BigInt(Math.abs(shift))];
+    if (shift < 0 && digits % factor !== 0n) return undefined;
+    const units = String(shift < 0 ? digits / factor : digits * factor);
+    if (units.length > precision) return undefined;
+    const padded = units.padStart(scale + 1, '0');
+    const point = padded.length - scale;
+    return `"${sign === '-' && units !== '0' ? '-' : ''}${padded.slice(0, point)}.${padded.slice(point)}"`;
+  };
+  return (value) => {
+    if (typeof value === 'string' || typeof value === 'bigint') return exactly(String(value));
+    // 0.1 + 0.2 is meant as 0.3: what lies past a double's 15 sure digits is noise.
+    return typeof value === 'number'
+      ? (exactly(String(value)) ?? exactly(value.toPrecision(15)))
+      : undefined;
+  };
+}
+
+function text(type: string): Attempt {
+  const members = type.startsWith('ENUM(')
+    ? new Set(
+        Array.from(type.matchAll(/'((?:[^']|'')*)'/g), ([, member = '']) =>
+          member.replaceAll("''", "'"),
+        ),
+      )
+    : undefined;
+  const spelling = SPELLINGS.get(type);
+  return (value) => {
+    const isPrintable =
+      typeof value === 'bigint' || typeof value === 'boolean' || Number.isFinite(value);
+    const written = isPrintable ? String(value) : value;
+    if (
+      typeof written !== 'string' ||
+      members?.has(written) === false ||
+      spelling?.test(written) === false
+    )
+      return undefined;
+    return JSON.stringify(wholeText(written));
+  };
+}

@@ -1,0 +1,175 @@
+// The calls that one batch makes for one key. A call takes effect as a whole once it has returned, or
+// not at all.
+import { inspect } from 'node:util';
+import type { Process } from '../../plan/plan.ts';
+import { type KeyReader, type LineWriter, Place, type RowLine } from '../keyed/lines.ts';
+import { type BatchTime, endOfSpan } from '../keyed/time.ts';
+import { END_OF_TIME, START_OF_TIME } from '../operator.ts';
+import type { Context, Row } from './api.ts';
+import { CallContext, type Effects } from './context.ts';
+import { type KeyLine, type Output, positionOf } from './protocol.ts';
+import { KeyState } from './state.ts';
+import { Timers } from './timers.ts';
+
+/** How many timers in a row may fire without time moving on. */
+const MAX_STALLS = 1000;
+const LAST_DATE_MS = 8.64e15;
+
+type Handler<Subject> = (subject: Subject, ctx: Context<unknown, unknown>) => unknown;
+
+export interface Code {
+  readonly node: Process;
+  readonly onRow: Handler<Row>;
+  readonly onTimer: Handler<Date> | undefined;
+  readonly decodeKey: (values: readonly unknown[]) => Row;
+  readonly decodeRow: (values: readonly unknown[]) => Row;
+  /** As members of a JSON object. */
+  readonly encodeRow: (row: unknown) => string;
+}
+
+/** With `onError: fail`, nothing after the first failure matters. */
+export class GaveUp extends Error {}
+
+export class KeyRun implements KeyReader<unknown[]> {
+  readonly #code: Code;
+  readonly #time: BatchTime;
+  readonly #line: KeyLine;
+  readonly #out: Readonly<Record<Output, LineWriter>>;
+  readonly #place: Place;
+  readonly #state: KeyState;
+  readonly #timers: Timers;
+  readonly #effects: Effects = { rows: [], timers: [], watermarkMs: undefined };
+  readonly #context: CallContext;
+  #expiresUs: number | null;
+  #lastRow: number | null = null;
+
+  constructor(code: Code, time: BatchTime, line: KeyLine, out: Record<Output, LineWriter>) {
+    const { onError, ttlUs } = code.node;
+    this.#code = code;
+    this.#time = time;
+    this.#line = line;
+    this.#out = out;
+    this.#place = new Place(time.firstPlace);
+    this.#state = new KeyState(line.state, {
+      undoes: onError !== 'fail',
+      ages: ttlUs !== undefined,
+    });
+    this.#timers = new Timers(line.timersMs ?? []);
+    this.#context = new CallContext(code, line.key, this.#state, this.#effects);
+    this.#expiresUs = ttlUs === undefined ? null : line.expiresUs;
+  }
+
+  onRow(line: RowLine): void {
+    const [row, place, timeUs] = line;
+    const { sorted, beforeUs, afterUs } = this.#time;
+    const inPlace = sorted && timeUs !== null;
+    if (inPlace && this.#code.node.timers === 'watermark') this.#fireUpTo(timeUs, true);
+    this.#place.reach(place, row);
+    this.#expire(inPlace ? timeUs : beforeUs);
+    this.#lastRow = row;
+    try {
+      this.#call(this.#code.onRow, this.#code.decodeRow(line), sorted ? afterUs : beforeUs);
+      this.#commit(timeUs, true);
+    } catch (error) {
+      this.#fail(error, row);
+    }
+  }
+
+  end(): void {
+    const { clockUs, afterUs, flushing } = this.#time;
+    if (this.#code.node.timers === 'clock') this.#fireUpTo(clockUs, true);
+    // At a flush all time passes, so a timer that sets another would never be done.
+    else this.#fireUpTo(afterUs, !flushing);
+    this.#expire(afterUs);
+
+    const { number, state, expiresUs } = this.#line;
+    try {
+      const value = this.#state.text();
+      if (value !== state || (value !== null && this.#expiresUs !== expiresUs))
+        this.#out.states.write(
+          JSON.stringify({ '#number': number, value, expiresUs: this.#expiresUs }),
+        );
+    } catch (error) {
+      this.#fail(error, this.#lastRow);
+    }
+    if (this.#timers.changed)
+      this.#out.timers.write(JSON.stringify({ '#number': number, value: this.#timers.all() }));
+  }
+
+  #fireUpTo(limitUs: number, maySetTimers: boolean): void {
+    const { node, onTimer } = this.#code;
+    const { sorted, beforeUs, afterUs } = this.#time;
+    const onStepsTime = node.timers === 'watermark' || node.watermark.length === 0;
+    let [latestMs, stalls] = [-Infinity, 0];
+    for (let timeMs; (timeMs = this.#timers.takeDue(limitUs)) !== undefined;) {
+      stalls = timeMs > latestMs ? 0 : stalls + 1;
+      latestMs = Math.max(latestMs, timeMs);
+      const timeUs = onStepsTime ? timeMs * 1000 : null;
+      if (sorted) this.#place.reach(timeUs);
+      this.#expire(timeUs ?? beforeUs);
+      try {
+        if (stalls > MAX_STALLS)
+          throw new RangeError(
+            'onTimer keeps setting a timer that is already due. Set a later one',
+          );
+        if (onTimer) this.#call(onTimer, new Date(timeMs), afterUs);
+        this.#commit(timeUs, maySetTimers);
+      } catch (error) {
+        this.#fail(error, null, `timer ${new Date(timeMs).toISOString()}`);
+      }
+    }
+  }
+
+  #call<Subject>(handler: Handler<Subject>, subject: Subject, watermarkUs: number): void {
+    const known = this.#code.node.watermark.length > 0 && watermarkUs > START_OF_TIME;
+    const watermarkMs = watermarkUs >= END_OF_TIME ? LAST_DATE_MS : Math.floor(watermarkUs / 1000);
+    this.#effects.watermarkMs = known ? watermarkMs : undefined;
+    const result = handler(subject, this.#context);
+    if (result instanceof Promise) {
+      result.catch(() => undefined);
+      throw new TypeError('the code returned a promise. It has to do its work before it returns');
+    }
+  }
+
+  #commit(timeUs: number | null, maySetTimers: boolean): void {
+    if (this.#state.commit()) {
+      const expiresUs = endOfSpan(this.#time, timeUs, this.#code.node.ttlUs);
+      if (expiresUs !== null) this.#expiresUs = Math.max(expiresUs, this.#expiresUs ?? expiresUs);
+    }
+    const { rows, timers } = this.#effects;
+    const { emitted } = this.#out;
+    for (const row of rows) emitted.write(`{${this.#place.fields(emitted.lines)},${row}}`);
+    for (const { timeMs, set } of timers) {
+      if (!set) this.#timers.clear(timeMs);
+      else if (maySetTimers) this.#timers.set(timeMs);
+    }
+    this.#forgetEffects();
+  }
+
+  #fail(error: unknown, row: number | null, timer?: string): void {
+    this.#state.undo();
+    this.#forgetEffects();
+    const text =
+      error instanceof Error || typeof error === 'string' ? String(error) : inspect(error);
+    const failure = {
+      '#number': this.#line.number,
+      row,
+      error: Buffer.from(text.slice(0, 2000)).toString(),
+      position: [positionOf(error), timer].filter(Boolean).join(', ') || null,
+    };
+    this.#out.failures.write(JSON.stringify(failure));
+    if (this.#code.node.onError === 'fail') throw new GaveUp();
+  }
+
+  #forgetEffects(): void {
+    const effects = this.#effects;
+    if (effects.rows.length > 0) effects.rows = [];
+    if (effects.timers.length > 0) effects.timers = [];
+  }
+
+  #expire(nowUs: number): void {
+    if (this.#expiresUs === null || this.#expiresUs > nowUs) return;
+    this.#state.forget();
+    this.#expiresUs = null;
+  }
+}

@@ -1,0 +1,33 @@
+// What passes between an executor and the worker thread: one job and one reply for each batch.
+import type { Written } from '../keyed/lines.ts';
+import type { BatchTime } from '../keyed/time.ts';
+
+export type Output = 'emitted' | 'failures' | 'states' | 'timers';
+
+export interface Job {
+  /** The file of keys and rows. */
+  readonly input: string;
+  readonly files: Readonly<Record<Output, string>>;
+  readonly time: BatchTime;
+}
+
+export type Outcome = Readonly<Record<Output, Written>>;
+
+export interface KeyLine {
+  readonly number: number;
+  readonly key: unknown[];
+  /** As JSON text. */
+  readonly state: string | null;
+  readonly expiresUs: number | null;
+  readonly timersMs: number[] | null;
+}
+
+/** What stack traces call the user's module. */
+export const SCRIPT_NAME = 'process-code';
+
+/** The innermost line of the user's code that an error came through. */
+export function positionOf(error: unknown): string | undefined {
+  const stack = error instanceof Error ? error.stack : undefined;
+  const line = new RegExp(`^ +at .*${SCRIPT_NAME}:(\\d+)`, 'm').exec(stack ?? '')?.[1];
+  return line && `line ${line}`;
+}
