@@ -10,7 +10,7 @@ import { codeOf, invalidSpec, messageOf } from '../engine/errors.ts';
 const MAX_BYTES = 4 * 1024 * 1024;
 const MAX_ALIASES = 1000;
 
-const values = z.record(z.string(), z.coerce.string()).default({});
+const values = z.record(z.string(), z.string('expected text: put the value in quotes')).default({});
 const secret = z.object({
   kind: z.literal('Secret'),
   metadata: z.object({ name: z.string() }),
@@ -93,7 +93,12 @@ function parseDocuments(file: string, text: string): unknown[] {
 
 function secretsIn(documents: readonly unknown[]): Record<string, string> {
   const entries = documents
-    .flatMap((document) => secret.safeParse(document).data ?? [])
+    .filter((document) => named.safeParse(document).data?.kind === 'Secret')
+    .map((document) => {
+      const { data, error } = secret.safeParse(document);
+      if (data) return data;
+      throw invalidSpec(`a Secret in the manifest: ${error?.issues[0]?.path.join('.')}: ${error?.issues[0]?.message}`);
+    })
     .flatMap(({ metadata, data, stringData }) => [
       ...Object.entries(data).map(([key, value]) => [
         `${metadata.name}/${key}`,

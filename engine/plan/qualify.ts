@@ -31,7 +31,7 @@ export async function qualify(
   checkStars(expanded);
   // Bound as it was written, so that DuckDB's errors are about what the author wrote.
   const columns = await planner.bind(
-    await planner.print({ ...written, select_list: expanded, from_table: scope.from }),
+    await planner.print({ ...written, select_list: expanded }),
   );
 
   const items: Expression[] = [];

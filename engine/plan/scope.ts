@@ -38,12 +38,12 @@ export interface Scope {
   readonly visible: readonly Visible[];
 }
 
+/** Every table in `whole` needs an alias. */
 export async function scopeOf(
   planner: StepPlanner,
-  written: Table,
+  whole: Table,
   streams: ReadonlyMap<string, Stream>,
 ): Promise<Scope> {
-  const whole = withAliases(written);
   const entryOf = async (table: Table): Promise<Entry> => {
     const stream = table.type === 'BASE_TABLE' ? streams.get(table.table_name) : undefined;
     if (stream) {
@@ -63,7 +63,7 @@ export async function scopeOf(
   return visit(whole);
 }
 
-function withAliases(root: Table): Table {
+export function withAliases(root: Table): Table {
   let unnamed = 0;
   const visit = (table: Table): Table => {
     if (table.type === 'JOIN')

@@ -12,7 +12,7 @@ import { onlyStream, planTransform, streamEntries } from './project.ts';
 import { clauseExpressions, type FlatSelect, qualify } from './qualify.ts';
 import { planRanking } from './ranking.ts';
 import type { Stream } from './relation.ts';
-import { scopeOf } from './scope.ts';
+import { scopeOf, withAliases } from './scope.ts';
 
 export async function planSelect(
   planner: StepPlanner,
@@ -24,8 +24,9 @@ export async function planSelect(
   if (nodesIn(outputs).some((node) => isExpression(node) && node.class === 'COLLATE')) {
     throw invalidSpec('COLLATE works only in WHERE and ORDER BY. Use lower() or strip_accents()');
   }
-  const scope = await scopeOf(planner, query.from_table, streams);
-  let flat = await qualify(planner, query, scope);
+  const from_table = withAliases(query.from_table);
+  const scope = await scopeOf(planner, from_table, streams);
+  let flat = await qualify(planner, { ...query, from_table }, scope);
   const joinsStreams = streamEntries(scope).length > 1;
   const hasSessions = streamEntries(scope).some(({ stream }) => stream.openSessions);
   if (hasSessions && (joinsStreams || !isGrouped(flat.query))) throw sessionNotGrouped();

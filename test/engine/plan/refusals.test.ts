@@ -1,0 +1,82 @@
+import { expect, test } from 'vitest';
+import { fileSource, specOf, TestQuery } from '../../support/query.ts';
+
+const SCHEMA = 'k VARCHAR, n INTEGER, ts TIMESTAMP';
+const sources = [fileSource('a', SCHEMA, '0s'), fileSource('b', SCHEMA, '0s'), fileSource('plain', SCHEMA)];
+const tables = [{ name: 'names', file: { path: 'names.json' }, schema: 'k VARCHAR, label VARCHAR' }];
+const plan = (steps, mode = 'append', more = {}) => new TestQuery(specOf(sources, steps, mode, { tables, ...more })).plan();
+const refusal = (pattern) => ({ kind: 'invalid', message: expect.stringMatching(pattern) });
+
+const WINDOWED = 'SELECT window_start, k, count(*) AS c FROM tumble(a, ts, INTERVAL 1 MINUTE) GROUP BY ALL';
+
+test.for([
+  ['SELECT k FROM a WHERE n > (SELECT avg(n) FROM a)', /subquery in an expression/],
+  ['SELECT * FROM a JOIN names ON names.k IN (SELECT k FROM b)', /subquery in an expression/],
+  ['SELECT * FROM names LEFT JOIN a USING (k)', /depend on where batches end/],
+  ['SELECT * FROM a FULL JOIN names USING (k)', /depend on where batches end/],
+  ['SELECT * FROM names SEMI JOIN a USING (k)', /depend on where batches end/],
+  ['SELECT * FROM a POSITIONAL JOIN names', /depend on where batches end/],
+  ['SELECT k FROM a UNION ALL SELECT k FROM names', /repeat the table's rows/],
+  ['SELECT k FROM a EXCEPT SELECT k FROM b', /EXCEPT/],
+  ['SELECT * FROM (SELECT k FROM a LIMIT 3)', /LIMIT/],
+  ['SELECT k FROM a USING SAMPLE 5', /sampled/],
+  ['SELECT k, lag(n) OVER (PARTITION BY k ORDER BY ts) FROM a', /start again in every batch/],
+  ['SELECT DISTINCT ON (k) * FROM a ORDER BY ts DESC', /cannot be sorted/],
+  ['SELECT a.k FROM a JOIN b ON a.n < b.n', /needs equal keys/],
+  ['SELECT a.k FROM a ANTI JOIN b USING (k)', /LEFT JOIN with a time bound/],
+  ['SELECT a.k FROM a ASOF JOIN b USING (k, ts)', /two streams can be joined by/],
+  ['SELECT a.k FROM a LEFT JOIN b ON a.k = b.k AND b.ts >= a.ts', /no match can still come/],
+  ['SELECT a.k FROM a LEFT JOIN b ON a.k = b.k AND (b.ts = a.ts OR a.n = 1)', /no match can still come/],
+  ['SELECT a.k FROM a LEFT JOIN plain p ON a.k = p.k AND p.ts = a.ts', /Give both sources a watermark/],
+  ['SELECT a.k FROM a JOIN b USING (k) JOIN plain USING (k)', /one stateful operation/],
+  ['SELECT k, count(*) FROM (SELECT DISTINCT k, n FROM a) GROUP BY k', /one stateful operation[^]*Split it/],
+  [`${WINDOWED} QUALIFY rank() OVER (PARTITION BY window_start ORDER BY c) = 1`, /one stateful operation/],
+  ['SELECT k, count(*) FROM a GROUP BY ROLLUP (k)', /ROLLUP/],
+  ["SELECT date_trunc('hour', ts), count(*) FROM a GROUP BY 1", /never close/],
+  [WINDOWED.replace('(a,', '(plain,'), /no watermark/],
+  [`WITH a AS (SELECT k, ts - INTERVAL 1 HOUR AS ts FROM a) ${WINDOWED}`, /no watermark/],
+  ['SELECT * FROM session(a, ts, INTERVAL 1 MINUTE)', /known only once its rows are grouped/],
+  ['SELECT window_end, max(window_start) FROM session(a, ts, INTERVAL 1 MINUTE) GROUP BY 1', /known only once/],
+  ['SELECT * FROM tumble(a, n, INTERVAL 1 MINUTE)', /n is not a TIMESTAMP/],
+  ['SELECT * FROM tumble(a, ts, INTERVAL 1 MONTH)', /intervals of days or less/],
+  ['SELECT * FROM hop(a, ts, INTERVAL 1 HOUR, INTERVAL 1 MINUTE)', /slide is longer/],
+  ['SELECT DISTINCT k COLLATE nocase FROM a', /COLLATE/],
+  ['SELECT k FORM a', /syntax error/],
+  ['SELECT k FROM a; SELECT k FROM b', /exactly one SELECT/],
+  ['SELECT k FROM c', /no source, table or earlier step named c/],
+  [`SELECT ${'n + '.repeat(400)} 1 FROM a`, /nested too deeply|depth/],
+])('%s is refused with its reason', async ([sql, pattern]) => {
+  await expect(plan([sql])).rejects.toMatchObject(refusal(pattern));
+});
+
+test.for([
+  "SELECT * FROM a, 'names.json'",
+  "SELECT (SELECT content FROM read_text('names.json')) FROM a",
+  "SELECT * FROM a, query('SELECT 1')",
+  'SELECT * FROM a, duckdb_settings()',
+  'SELECT * FROM a, information_schema.tables',
+  'SELECT * FROM a, duckdb_tables',
+  'SELECT * FROM a, (DESCRIBE names)',
+  "SELECT current_setting('temp_directory') FROM a",
+  'WITH gone AS (DELETE FROM names RETURNING *) SELECT * FROM a, gone',
+  "COPY a TO 'copy.csv'",
+])('%s reaches past the declared inputs, and is refused in either scope', async (sql) => {
+  const pattern = /declared inputs|only SELECT|one SELECT|no source, table/;
+  await expect(plan([sql])).rejects.toMatchObject(refusal(pattern));
+  await expect(plan([{ name: 'each', scope: 'batch', sql }])).rejects.toMatchObject(refusal(pattern));
+});
+
+test.for([
+  ['complete mode without an aggregate', ['FROM a'], 'complete', {}, /needs an aggregate/],
+  ['update mode for sessions', ['SELECT window_end, count(*) FROM session(a, ts, INTERVAL 1 MINUTE) GROUP BY 1'], 'update', {}, /sessions/],
+  ['update mode for a stream join', ['SELECT a.k FROM a JOIN b USING (k)'], 'update', {}, /stream join/],
+  ['a window that is both complete and closed', [WINDOWED], 'append', { sinks: ['append', 'complete'].map((mode) => ({ name: mode, console: {}, outputMode: mode })) }, /feed nothing/],
+  ['stateTtl without state', [{ name: 'all', sql: 'FROM a', stateTtl: '1h' }], 'append', {}, /keeps no state/],
+  ['a name used twice', [{ name: 'A', sql: 'FROM b' }], 'append', {}, /spec\.steps\[0\]\.name.*spec\.sources\[0\]/],
+  ['an unknown time zone', ['FROM a'], 'append', { timeZone: 'Mars/Olympus' }, /spec\.timeZone/],
+  ['dead letters with nowhere to go', [{ name: 'all', sql: 'FROM a', onError: 'deadLetter' }], 'append', {}, /spec\.deadLetters/],
+  ['a schema with an unknown type', [], 'append', { sources: [fileSource('a', 'k STRNG')] }, /source a.*schema.*STRNG/i],
+  ['a schema that is more than columns', [], 'append', { sources: [fileSource('a', 'k INT), 1::STRUCT(n INT')] }, /schema/],
+])('%s is refused', async ([, steps, mode, more, pattern]) => {
+  await expect(plan(steps, mode, more)).rejects.toMatchObject(refusal(pattern));
+});

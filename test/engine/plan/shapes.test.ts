@@ -1,0 +1,92 @@
+// SQL as people write it. Each query is run as a stream, and the same text is run once over all rows.
+import { expect, test } from 'vitest';
+import { Database } from '../../../engine/sql/database.ts';
+import { quoteText } from '../../../engine/sql/quote.ts';
+import { fileSource, sorted, specOf, TestQuery } from '../../support/query.ts';
+import { jsonLines } from '../../support/weir.ts';
+
+const ORDERS = 'id INTEGER, Shop VARCHAR, amount INTEGER, tags VARCHAR[], buyer STRUCT(name VARCHAR, age INTEGER)';
+const orders = [
+  { id: 1, Shop: 'a', amount: 5, tags: ['x', 'y'], buyer: { name: 'Ann', age: 30 } },
+  { id: 2, Shop: 'b', amount: 7, tags: [], buyer: { name: 'Bo', age: 41 } },
+  { id: 3, Shop: 'a', amount: 7, tags: ['y'], buyer: { name: 'Ann', age: 30 } },
+  { id: 4, Shop: 'z', amount: null, tags: ['x'], buyer: null },
+];
+const payments = [{ id: 3, paid: 2 }, { id: 1, paid: 9 }, { id: 1, paid: 1 }];
+const shops = [{ shop: 'a', city: 'Oslo', since: 2 }, { shop: 'b', city: 'Rome', since: 0 }];
+
+const FINAL = [
+  'SELECT * EXCLUDE (tags) REPLACE (amount * 2 AS amount) RENAME (id AS number) FROM orders',
+  'FROM orders SELECT amount + 1 AS more, more * 2 AS twice WHERE twice > 12',
+  'SELECT to_json(o)::VARCHAR AS whole, o.buyer.name, buyer.age, o.shop.upper() AS loud FROM orders o',
+  'SELECT id, unnest(buyer) FROM orders',
+  'SELECT id, buyer.* FROM orders',
+  'SELECT id, tag FROM orders, unnest(tags) AS t(tag)',
+  "SELECT list_transform(tags, lambda id: id || shop) AS marked, [t || '!' FOR t IN tags] AS loud FROM orders",
+  'SELECT * EXCLUDE (tags, buyer) FROM shops RIGHT JOIN orders USING (shop)',
+  'SELECT id, city FROM orders NATURAL JOIN shops',
+  'SELECT id FROM orders ANTI JOIN shops USING (shop)',
+  'SELECT id, city FROM orders o ASOF JOIN shops s ON o.shop = s.shop AND o.id >= s.since',
+  'SELECT id, (SELECT max(city) FROM shops WHERE shops.shop = orders.shop) AS city FROM orders WHERE shop IN (SELECT shop FROM shops)',
+  "SELECT id, word FROM orders JOIN (VALUES (5, 'five'), (7, 'seven')) AS v(amount, word) USING (amount)",
+  'WITH orders AS (FROM orders WHERE id > 1), big(n) AS (SELECT id FROM orders) SELECT n FROM big',
+  'WITH RECURSIVE odd(n) AS (SELECT 1 UNION ALL SELECT n + 2 FROM odd WHERE n < 9) SELECT id FROM orders JOIN odd ON n = id',
+  'SELECT id, amount FROM orders UNION ALL BY NAME SELECT paid, id FROM payments',
+  'SELECT id FROM orders UNION SELECT id FROM payments',
+  'SELECT DISTINCT upper(shop), buyer FROM orders',
+  'SELECT o.id, paid, city FROM orders o, payments p, shops s WHERE o.id = p.id AND s.shop = o.shop AND paid < amount',
+  'SELECT * EXCLUDE (tags, buyer) FROM payments JOIN orders USING (id) LEFT JOIN shops USING (shop)',
+  'SELECT a.id AS one, b.id AS other FROM orders a JOIN orders b ON a.shop = b.shop AND a.id < b.id',
+  `SELECT id AS "it's ""quoted""", 'a''b' AS text, 1.50 AS exact, 1e3 AS float, -id AS minus, - (-id) AS plus FROM orders; -- done`,
+];
+
+const GROUPED = [
+  'SELECT shop, count(*), sum(amount) FROM orders GROUP BY 1',
+  'SELECT upper(o.shop) AS loud, sum(amount) AS amount FROM orders o GROUP BY loud HAVING amount > 7',
+  "SELECT SHOP || '!' AS shop, count(*) AS n, n * 2 AS twice FROM orders GROUP BY orders.shop",
+  'SELECT buyer.name, to_json(struct_pack(shop, n := count(*)))::VARCHAR AS packed FROM orders GROUP BY orders.buyer.name, shop',
+  "SELECT 'all' AS label, sum(amount) AS total FROM orders GROUP BY ALL",
+  'SELECT amount FROM orders GROUP BY amount',
+  'SELECT count(*) AS n, sum(amount) AS total FROM orders WHERE id > 99',
+  'SELECT tag, count(*) AS n FROM (SELECT unnest(tags) AS tag FROM orders) GROUP BY tag',
+  'WITH totals AS (SELECT shop, sum(amount) AS total FROM orders GROUP BY shop) SELECT city, total FROM totals JOIN shops USING (shop)',
+  'SELECT shop, (SELECT city FROM shops s WHERE s.shop = o.shop) AS city, count(*) AS n FROM orders o GROUP BY shop',
+  'SELECT shop, sum(amount) / sum(sum(amount)) OVER () AS share FROM orders GROUP BY shop',
+  'SELECT shop FROM orders GROUP BY shop ORDER BY count(*) DESC, shop DESC LIMIT 2',
+];
+
+async function once(sql) {
+  const database = await Database.open({ threads: 1 });
+  const connection = await database.connect();
+  for (const [name, schema, rows] of [['orders', ORDERS, orders], ['payments', 'id INTEGER, paid INTEGER', payments], ['shops', 'shop VARCHAR, city VARCHAR, since INTEGER', shops]]) {
+    await connection.run(`CREATE TABLE ${name} AS SELECT unnest(row) FROM unnest(${quoteText(JSON.stringify(rows))}::JSON::STRUCT(${schema})[]) AS t(row)`);
+  }
+  await connection.run(`CREATE TABLE result AS ${sql}`);
+  const rows = await connection.rows('SELECT to_json(result) AS json FROM result');
+  await database.close();
+  return rows.map(({ json }) => JSON.parse(String(json)));
+}
+
+/** All the queries are steps of one run, each with a sink that keeps its last batch apart. */
+async function streamed(queries, outputMode) {
+  const query = new TestQuery({
+    ...specOf([fileSource('orders', ORDERS), fileSource('payments', 'id INTEGER, paid INTEGER')], queries),
+    tables: [{ name: 'shops', file: { path: 'shops.json' }, schema: 'shop VARCHAR, city VARCHAR, since INTEGER' }],
+    sinks: queries.map((_sql, index) => ({ name: `out${index}`, from: `step${index + 1}`, outputMode, file: { path: `out/${index}` } })),
+  });
+  query.write('shops.json', JSON.stringify(shops));
+  for (const [from, to] of [[0, 2], [2, 4]]) {
+    query.add('orders', orders.slice(from, to));
+    query.add('payments', payments.slice(from, to));
+  }
+  await query.run();
+  return queries.map((_sql, index) => {
+    const pieces = query.filesIn(`out/${index}`).map(jsonLines);
+    return outputMode === 'complete' ? pieces.at(-1) : pieces.flat();
+  });
+}
+
+test.for([['append', FINAL], ['complete', GROUPED]])('in %s mode, SQL of many shapes gives what DuckDB gives', async ([mode, queries]) => {
+  const results = await streamed(queries, mode);
+  for (const [index, sql] of queries.entries()) expect.soft(sorted(results[index]), sql).toEqual(sorted(await once(sql)));
+});
