@@ -97,7 +97,9 @@ function secretsIn(documents: readonly unknown[]): Record<string, string> {
     .map((document) => {
       const { data, error } = secret.safeParse(document);
       if (data) return data;
-      throw invalidSpec(`a Secret in the manifest: ${error?.issues[0]?.path.join('.')}: ${error?.issues[0]?.message}`);
+      throw invalidSpec(
+        `a Secret in the manifest: ${error?.issues[0]?.path.join('.')}: ${error?.issues[0]?.message}`,
+      );
     })
     .flatMap(({ metadata, data, stringData }) => [
       ...Object.entries(data).map(([key, value]) => [

@@ -11,7 +11,7 @@ export interface Source {
   plan(position: Position, limits: BatchLimits): Promise<SourceBatch>;
 
   /** Fixes the end of input at what is present now, for `availableNow` and for a drain. */
-  seal(position: Position): Promise<void>;
+  seal(position: Position, purpose: SealPurpose): Promise<void>;
 
   /** Appends a range's rows and bad records to `into`, in source order. */
   read(range: Range, into: ReadTarget): Promise<ReadCounts>;
@@ -21,6 +21,9 @@ export interface Source {
 
   close(): Promise<void>;
 }
+
+/** A drain takes what is there. `availableNow` was promised input, so a missing source is an error. */
+export type SealPurpose = 'availableNow' | 'drain';
 
 export interface Position {
   /** Undefined at the source's first start. Written whole by each commit, so keep it small. */

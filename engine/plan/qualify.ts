@@ -30,9 +30,7 @@ export async function qualify(
   );
   checkStars(expanded);
   // Bound as it was written, so that DuckDB's errors are about what the author wrote.
-  const columns = await planner.bind(
-    await planner.print({ ...written, select_list: expanded }),
-  );
+  const columns = await planner.bind(await planner.print({ ...written, select_list: expanded }));
 
   const items: Expression[] = [];
   const named = (name: string): Expression | undefined =>

@@ -14,18 +14,39 @@ function saved(spec) {
 const sales = fileSource('sales', 'shop VARCHAR, amount INTEGER');
 
 test('standard output holds the rows alone, and --progress a line for each batch', async () => {
-  const { query, options } = saved(specOf([sales], ['SELECT shop, sum(amount) AS total FROM sales GROUP BY shop'], 'update'));
-  query.add('sales', [{ shop: 'a', amount: 1 }, { shop: 'a', amount: 2 }]);
+  const { query, options } = saved(
+    specOf([sales], ['SELECT shop, sum(amount) AS total FROM sales GROUP BY shop'], 'update'),
+  );
+  query.add('sales', [
+    { shop: 'a', amount: 1 },
+    { shop: 'a', amount: 2 },
+  ]);
   query.add('sales', [{ shop: 'a', amount: 4 }]);
-  const { code, stdout } = await weir(['run', 'query.yaml', '--progress', 'progress.jsonl'], options);
+  const { code, stdout } = await weir(
+    ['run', 'query.yaml', '--progress', 'progress.jsonl'],
+    options,
+  );
   expect(code).toBe(0);
-  expect(jsonLines(stdout)).toEqual([{ shop: 'a', total: 3 }, { shop: 'a', total: 7 }]);
-  const batch = (batchId, numInputRows) => ({ batchId, numInputRows, timestamp: expect.stringMatching(/Z$/), durationMs: { triggerExecution: expect.any(Number) } });
-  expect(jsonLines(readFileSync(join(query.folder, 'progress.jsonl'), 'utf8'))).toMatchObject([batch(0, 2), batch(1, 1)]);
+  expect(jsonLines(stdout)).toEqual([
+    { shop: 'a', total: 3 },
+    { shop: 'a', total: 7 },
+  ]);
+  const batch = (batchId, numInputRows) => ({
+    batchId,
+    numInputRows,
+    timestamp: expect.stringMatching(/Z$/),
+    durationMs: { triggerExecution: expect.any(Number) },
+  });
+  expect(jsonLines(readFileSync(join(query.folder, 'progress.jsonl'), 'utf8'))).toMatchObject([
+    batch(0, 2),
+    batch(1, 1),
+  ]);
 });
 
 test('a bad manifest exits with 2, names the place, and touches nothing', async () => {
-  const { query, options } = saved(specOf([sales], [{ name: 'totals', sql: 'SELECT ammount FROM sales' }]));
+  const { query, options } = saved(
+    specOf([sales], [{ name: 'totals', sql: 'SELECT ammount FROM sales' }]),
+  );
   const { code, stdout, stderr } = await weir(['run', 'query.yaml'], options);
   expect({ code, stdout }).toEqual({ code: 2, stdout: '' });
   expect(stderr).toMatch(/step totals \(spec\.steps\[0\]\.sql\).*ammount/);
@@ -41,7 +62,10 @@ test('a broken record exits with 1 and names its source, file and line', async (
 });
 
 test('SIGINT and SIGTERM stop a query gracefully, and each value comes out once across the runs', async () => {
-  const { options } = saved({ ...specOf([{ name: 'ticks', rate: { rowsPerSecond: 500 } }], ['SELECT value FROM ticks']), trigger: {} });
+  const { options } = saved({
+    ...specOf([{ name: 'ticks', rate: { rowsPerSecond: 500 } }], ['SELECT value FROM ticks']),
+    trigger: {},
+  });
   const values = [];
   for (const signal of ['SIGINT', 'SIGTERM'] as const) {
     const { child, output, done } = startWeir(['run', 'query.yaml'], options);
@@ -59,14 +83,21 @@ test('--port serves health and metrics', async () => {
   query.add('sales', [{ shop: 'a', amount: 1 }]);
   const port = await freePort();
   startWeir(['run', 'query.yaml', '--port', String(port)], options);
-  const get = (path) => fetch(`http://127.0.0.1:${port}${path}`).then((response) => response.text());
-  await expect.poll(() => get('/metrics')).toMatch(/^weir_input_rows_total\{.*query="test".*\} 1$/m);
+  const get = (path) =>
+    fetch(`http://127.0.0.1:${port}${path}`).then((response) => response.text());
+  await expect
+    .poll(() => get('/metrics'))
+    .toMatch(/^weir_input_rows_total\{.*query="test".*\} 1$/m);
   expect(await get('/healthz')).toBe('OK');
 });
 
 test('check explains each step without reading any input', async () => {
-  const { options } = saved(specOf([sales], [{ name: 'firsts', sql: 'SELECT DISTINCT ON (shop) * FROM sales' }]));
+  const { options } = saved(
+    specOf([sales], [{ name: 'firsts', sql: 'SELECT DISTINCT ON (shop) * FROM sales' }]),
+  );
   const { code, stdout } = await weir(['check', 'query.yaml'], options);
   expect(code).toBe(0);
-  expect(stdout).toMatch(/step firsts\n +operation +deduplicate\n.*\n +columns +shop VARCHAR, amount INTEGER\n +shuffle key +shop\n +state +unbounded/);
+  expect(stdout).toMatch(
+    /step firsts\n +operation +deduplicate\n.*\n +columns +shop VARCHAR, amount INTEGER\n +shuffle key +shop\n +state +unbounded/,
+  );
 });

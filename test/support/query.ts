@@ -1,6 +1,16 @@
 // A query in a temporary folder, run in this process on the real engine.
 import { randomUUID } from 'node:crypto';
-import { existsSync, readdirSync, readFileSync, mkdirSync, mkdtempSync, renameSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  readdirSync,
+  readFileSync,
+  mkdirSync,
+  mkdtempSync,
+  renameSync,
+  rmSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { onTestFinished } from 'vitest';
@@ -156,7 +166,9 @@ export class TestQuery {
   /** The texts of the finished files in a file sink's folder, in order. */
   filesIn(name: string) {
     const folder = join(this.folder, name);
-    const names = existsSync(folder) ? readdirSync(folder).filter((each) => !/^[._]/.test(each)) : [];
+    const names = existsSync(folder)
+      ? readdirSync(folder).filter((each) => !/^[._]/.test(each))
+      : [];
     return names.sort().map((each) => readFileSync(join(folder, each), 'utf8'));
   }
 

@@ -23,7 +23,7 @@ export async function readFiles(
     context,
   );
   try {
-    await source.seal();
+    await source.seal({ offset: undefined, ledger: new Map() }, 'availableNow');
     const start = { offset: undefined, ledger: new Map() };
     const [everything] = (await source.plan(start, { bytes: Infinity, readers: 1 })).ranges;
     if (!everything) throw missingPath(path, context.folder);

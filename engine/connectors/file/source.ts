@@ -9,6 +9,7 @@ import type {
   Range,
   ReadCounts,
   ReadTarget,
+  SealPurpose,
   Source,
   SourceBatch,
 } from '../source.ts';
@@ -75,11 +76,12 @@ export class FileSource implements Source {
     };
   }
 
-  async seal(): Promise<void> {
+  async seal(_position: Position, purpose: SealPurpose): Promise<void> {
     if (this.#sealedAtMs !== undefined) return;
     const { path } = this.#spec.file;
-    const files = await listFiles(path, this.#context.folder);
-    if (!files) throw missingPath(path, this.#context.folder);
+    const found = await listFiles(path, this.#context.folder);
+    if (!found && purpose === 'availableNow') throw missingPath(path, this.#context.folder);
+    const files = found ?? [];
     this.#listing = { files, staleAtMs: Infinity };
     this.#sealedAtMs = this.#context.nowMs();
     const young = files.filter((file) => !this.#isOldEnough(file)).length;

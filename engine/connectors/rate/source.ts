@@ -9,6 +9,7 @@ import type {
   Range,
   ReadCounts,
   ReadTarget,
+  SealPurpose,
   Source,
   SourceBatch,
 } from '../source.ts';
@@ -39,7 +40,7 @@ export class RateSource implements Source {
   readonly #context: ConnectorContext;
   #firstPlanMs: number | undefined;
   #sealedAtMs: number | undefined;
-  #sealedAtStart = false;
+  #isAllPresent = false;
 
   constructor(
     settings: RateSettings,
@@ -60,7 +61,7 @@ export class RateSource implements Source {
     const { limit } = this.#settings;
     const due =
       schedule.value + Math.floor(((nowMs - schedule.timeMs) * schedule.rowsPerSecond) / 1000);
-    const reached = this.#sealedAtStart ? (limit ?? due) : Math.min(due, limit ?? Infinity);
+    const reached = this.#isAllPresent ? (limit ?? due) : Math.min(due, limit ?? Infinity);
     const present = Math.max(0, reached - next);
     const rows = Math.min(present, this.#maxRows, Math.ceil(limits.bytes / ROW_BYTES));
 
@@ -78,11 +79,11 @@ export class RateSource implements Source {
     };
   }
 
-  /** Before any plan this is `availableNow`, for which all `limit` rows are present. Later, a drain. */
-  async seal(): Promise<void> {
+  /** For `availableNow`, all `limit` rows are present. */
+  async seal(_position: Position, purpose: SealPurpose): Promise<void> {
     if (this.#sealedAtMs !== undefined) return;
     this.#sealedAtMs = this.#context.nowMs();
-    this.#sealedAtStart = this.#firstPlanMs === undefined;
+    this.#isAllPresent = purpose === 'availableNow';
   }
 
   async read(range: Range, into: ReadTarget): Promise<ReadCounts> {

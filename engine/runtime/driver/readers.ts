@@ -44,6 +44,7 @@ export class Readers {
       bytes: Math.ceil((this.#batchBytes * executors) / this.#plan.sources.length),
       readers: executors,
     };
+    const purpose = this.#plan.spec.trigger.availableNow ? 'availableNow' : 'drain';
     const reads: PlannedRead[] = [];
     for (const input of this.#plan.sources) {
       const { spec } = input;
@@ -52,7 +53,7 @@ export class Readers {
       const read = await at(`source ${spec.name}`, async () => {
         const reader = this.#readers.get(spec.name) ?? (await this.#open(input, record));
         const position: Position = { offset: record.offset, ledger: reader.ledger };
-        if (seal && !reader.sealed) await reader.source.seal(position);
+        if (seal && !reader.sealed) await reader.source.seal(position, purpose);
         reader.sealed ||= seal;
         return {
           ...(await reader.source.plan(position, limits)),

@@ -110,8 +110,8 @@ export class Run {
     await Promise.all([this.planner?.close(), this.reader?.close()]);
   }
 
-  seal() {
-    return this.planner.seal(this.position);
+  seal(purpose = 'availableNow') {
+    return this.planner.seal(this.position, purpose);
   }
 
   plan(limits = {}) {

@@ -2,12 +2,20 @@ import { expect, test } from 'vitest';
 import { fileSource, specOf, TestQuery } from '../../support/query.ts';
 
 const SCHEMA = 'k VARCHAR, n INTEGER, ts TIMESTAMP';
-const sources = [fileSource('a', SCHEMA, '0s'), fileSource('b', SCHEMA, '0s'), fileSource('plain', SCHEMA)];
-const tables = [{ name: 'names', file: { path: 'names.json' }, schema: 'k VARCHAR, label VARCHAR' }];
-const plan = (steps, mode = 'append', more = {}) => new TestQuery(specOf(sources, steps, mode, { tables, ...more })).plan();
+const sources = [
+  fileSource('a', SCHEMA, '0s'),
+  fileSource('b', SCHEMA, '0s'),
+  fileSource('plain', SCHEMA),
+];
+const tables = [
+  { name: 'names', file: { path: 'names.json' }, schema: 'k VARCHAR, label VARCHAR' },
+];
+const plan = (steps, mode = 'append', more = {}) =>
+  new TestQuery(specOf(sources, steps, mode, { tables, ...more })).plan();
 const refusal = (pattern) => ({ kind: 'invalid', message: expect.stringMatching(pattern) });
 
-const WINDOWED = 'SELECT window_start, k, count(*) AS c FROM tumble(a, ts, INTERVAL 1 MINUTE) GROUP BY ALL';
+const WINDOWED =
+  'SELECT window_start, k, count(*) AS c FROM tumble(a, ts, INTERVAL 1 MINUTE) GROUP BY ALL';
 
 test.for([
   ['SELECT k FROM a WHERE n > (SELECT avg(n) FROM a)', /subquery in an expression/],
@@ -26,17 +34,32 @@ test.for([
   ['SELECT a.k FROM a ANTI JOIN b USING (k)', /LEFT JOIN with a time bound/],
   ['SELECT a.k FROM a ASOF JOIN b USING (k, ts)', /two streams can be joined by/],
   ['SELECT a.k FROM a LEFT JOIN b ON a.k = b.k AND b.ts >= a.ts', /no match can still come/],
-  ['SELECT a.k FROM a LEFT JOIN b ON a.k = b.k AND (b.ts = a.ts OR a.n = 1)', /no match can still come/],
-  ['SELECT a.k FROM a LEFT JOIN plain p ON a.k = p.k AND p.ts = a.ts', /Give both sources a watermark/],
+  [
+    'SELECT a.k FROM a LEFT JOIN b ON a.k = b.k AND (b.ts = a.ts OR a.n = 1)',
+    /no match can still come/,
+  ],
+  [
+    'SELECT a.k FROM a LEFT JOIN plain p ON a.k = p.k AND p.ts = a.ts',
+    /Give both sources a watermark/,
+  ],
   ['SELECT a.k FROM a JOIN b USING (k) JOIN plain USING (k)', /one stateful operation/],
-  ['SELECT k, count(*) FROM (SELECT DISTINCT k, n FROM a) GROUP BY k', /one stateful operation[^]*Split it/],
-  [`${WINDOWED} QUALIFY rank() OVER (PARTITION BY window_start ORDER BY c) = 1`, /one stateful operation/],
+  [
+    'SELECT k, count(*) FROM (SELECT DISTINCT k, n FROM a) GROUP BY k',
+    /one stateful operation[^]*Split it/,
+  ],
+  [
+    `${WINDOWED.replace('ALL', '1, 2')} QUALIFY rank() OVER (PARTITION BY window_start ORDER BY c) = 1`,
+    /one stateful operation/,
+  ],
   ['SELECT k, count(*) FROM a GROUP BY ROLLUP (k)', /ROLLUP/],
   ["SELECT date_trunc('hour', ts), count(*) FROM a GROUP BY 1", /never close/],
   [WINDOWED.replace('(a,', '(plain,'), /no watermark/],
   [`WITH a AS (SELECT k, ts - INTERVAL 1 HOUR AS ts FROM a) ${WINDOWED}`, /no watermark/],
   ['SELECT * FROM session(a, ts, INTERVAL 1 MINUTE)', /known only once its rows are grouped/],
-  ['SELECT window_end, max(window_start) FROM session(a, ts, INTERVAL 1 MINUTE) GROUP BY 1', /known only once/],
+  [
+    'SELECT window_end, max(window_start) FROM session(a, ts, INTERVAL 1 MINUTE) GROUP BY 1',
+    /known only once/,
+  ],
   ['SELECT * FROM tumble(a, n, INTERVAL 1 MINUTE)', /n is not a TIMESTAMP/],
   ['SELECT * FROM tumble(a, ts, INTERVAL 1 MONTH)', /intervals of days or less/],
   ['SELECT * FROM hop(a, ts, INTERVAL 1 HOUR, INTERVAL 1 MINUTE)', /slide is longer/],
@@ -63,20 +86,72 @@ test.for([
 ])('%s reaches past the declared inputs, and is refused in either scope', async (sql) => {
   const pattern = /declared inputs|only SELECT|one SELECT|no source, table/;
   await expect(plan([sql])).rejects.toMatchObject(refusal(pattern));
-  await expect(plan([{ name: 'each', scope: 'batch', sql }])).rejects.toMatchObject(refusal(pattern));
+  await expect(plan([{ name: 'each', scope: 'batch', sql }])).rejects.toMatchObject(
+    refusal(pattern),
+  );
 });
 
 test.for([
   ['complete mode without an aggregate', ['FROM a'], 'complete', {}, /needs an aggregate/],
-  ['update mode for sessions', ['SELECT window_end, count(*) FROM session(a, ts, INTERVAL 1 MINUTE) GROUP BY 1'], 'update', {}, /sessions/],
-  ['update mode for a stream join', ['SELECT a.k FROM a JOIN b USING (k)'], 'update', {}, /stream join/],
-  ['a window that is both complete and closed', [WINDOWED], 'append', { sinks: ['append', 'complete'].map((mode) => ({ name: mode, console: {}, outputMode: mode })) }, /feed nothing/],
-  ['stateTtl without state', [{ name: 'all', sql: 'FROM a', stateTtl: '1h' }], 'append', {}, /keeps no state/],
-  ['a name used twice', [{ name: 'A', sql: 'FROM b' }], 'append', {}, /spec\.steps\[0\]\.name.*spec\.sources\[0\]/],
+  [
+    'update mode for sessions',
+    ['SELECT window_end, count(*) FROM session(a, ts, INTERVAL 1 MINUTE) GROUP BY 1'],
+    'update',
+    {},
+    /sessions/,
+  ],
+  [
+    'update mode for a stream join',
+    ['SELECT a.k FROM a JOIN b USING (k)'],
+    'update',
+    {},
+    /stream join/,
+  ],
+  [
+    'a window that is both complete and closed',
+    [WINDOWED],
+    'append',
+    {
+      sinks: ['append', 'complete'].map((mode) => ({ name: mode, console: {}, outputMode: mode })),
+    },
+    /feed nothing/,
+  ],
+  [
+    'stateTtl without state',
+    [{ name: 'all', sql: 'FROM a', stateTtl: '1h' }],
+    'append',
+    {},
+    /keeps no state/,
+  ],
+  [
+    'a name used twice',
+    [{ name: 'A', sql: 'FROM b' }],
+    'append',
+    {},
+    /spec\.steps\[0\]\.name.*spec\.sources\[0\]/,
+  ],
   ['an unknown time zone', ['FROM a'], 'append', { timeZone: 'Mars/Olympus' }, /spec\.timeZone/],
-  ['dead letters with nowhere to go', [{ name: 'all', sql: 'FROM a', onError: 'deadLetter' }], 'append', {}, /spec\.deadLetters/],
-  ['a schema with an unknown type', [], 'append', { sources: [fileSource('a', 'k STRNG')] }, /source a.*schema.*STRNG/i],
-  ['a schema that is more than columns', [], 'append', { sources: [fileSource('a', 'k INT), 1::STRUCT(n INT')] }, /schema/],
+  [
+    'dead letters with nowhere to go',
+    [{ name: 'all', sql: 'FROM a', onError: 'deadLetter' }],
+    'append',
+    {},
+    /spec\.deadLetters/,
+  ],
+  [
+    'a schema with an unknown type',
+    [],
+    'append',
+    { sources: [fileSource('a', 'k STRNG')] },
+    /source a.*schema.*STRNG/i,
+  ],
+  [
+    'a schema that is more than columns',
+    [],
+    'append',
+    { sources: [fileSource('a', 'k INT), 1::STRUCT(n INT')] },
+    /schema/,
+  ],
 ])('%s is refused', async ([, steps, mode, more, pattern]) => {
   await expect(plan(steps, mode, more)).rejects.toMatchObject(refusal(pattern));
 });

@@ -5,15 +5,23 @@ import { quoteText } from '../../../engine/sql/quote.ts';
 import { fileSource, sorted, specOf, TestQuery } from '../../support/query.ts';
 import { jsonLines } from '../../support/weir.ts';
 
-const ORDERS = 'id INTEGER, Shop VARCHAR, amount INTEGER, tags VARCHAR[], buyer STRUCT(name VARCHAR, age INTEGER)';
+const ORDERS =
+  'id INTEGER, Shop VARCHAR, amount INTEGER, tags VARCHAR[], buyer STRUCT(name VARCHAR, age INTEGER)';
 const orders = [
   { id: 1, Shop: 'a', amount: 5, tags: ['x', 'y'], buyer: { name: 'Ann', age: 30 } },
   { id: 2, Shop: 'b', amount: 7, tags: [], buyer: { name: 'Bo', age: 41 } },
   { id: 3, Shop: 'a', amount: 7, tags: ['y'], buyer: { name: 'Ann', age: 30 } },
   { id: 4, Shop: 'z', amount: null, tags: ['x'], buyer: null },
 ];
-const payments = [{ id: 3, paid: 2 }, { id: 1, paid: 9 }, { id: 1, paid: 1 }];
-const shops = [{ shop: 'a', city: 'Oslo', since: 2 }, { shop: 'b', city: 'Rome', since: 0 }];
+const payments = [
+  { id: 3, paid: 2 },
+  { id: 1, paid: 9 },
+  { id: 1, paid: 1 },
+];
+const shops = [
+  { shop: 'a', city: 'Oslo', since: 2 },
+  { shop: 'b', city: 'Rome', since: 0 },
+];
 
 const FINAL = [
   'SELECT * EXCLUDE (tags) REPLACE (amount * 2 AS amount) RENAME (id AS number) FROM orders',
@@ -58,8 +66,14 @@ const GROUPED = [
 async function once(sql) {
   const database = await Database.open({ threads: 1 });
   const connection = await database.connect();
-  for (const [name, schema, rows] of [['orders', ORDERS, orders], ['payments', 'id INTEGER, paid INTEGER', payments], ['shops', 'shop VARCHAR, city VARCHAR, since INTEGER', shops]]) {
-    await connection.run(`CREATE TABLE ${name} AS SELECT unnest(row) FROM unnest(${quoteText(JSON.stringify(rows))}::JSON::STRUCT(${schema})[]) AS t(row)`);
+  for (const [name, schema, rows] of [
+    ['orders', ORDERS, orders],
+    ['payments', 'id INTEGER, paid INTEGER', payments],
+    ['shops', 'shop VARCHAR, city VARCHAR, since INTEGER', shops],
+  ]) {
+    await connection.run(
+      `CREATE TABLE ${name} AS SELECT unnest(row) FROM unnest(${quoteText(JSON.stringify(rows))}::JSON::STRUCT(${schema})[]) AS t(row)`,
+    );
   }
   await connection.run(`CREATE TABLE result AS ${sql}`);
   const rows = await connection.rows('SELECT to_json(result) AS json FROM result');
@@ -70,12 +84,29 @@ async function once(sql) {
 /** All the queries are steps of one run, each with a sink that keeps its last batch apart. */
 async function streamed(queries, outputMode) {
   const query = new TestQuery({
-    ...specOf([fileSource('orders', ORDERS), fileSource('payments', 'id INTEGER, paid INTEGER')], queries),
-    tables: [{ name: 'shops', file: { path: 'shops.json' }, schema: 'shop VARCHAR, city VARCHAR, since INTEGER' }],
-    sinks: queries.map((_sql, index) => ({ name: `out${index}`, from: `step${index + 1}`, outputMode, file: { path: `out/${index}` } })),
+    ...specOf(
+      [fileSource('orders', ORDERS), fileSource('payments', 'id INTEGER, paid INTEGER')],
+      queries,
+    ),
+    tables: [
+      {
+        name: 'shops',
+        file: { path: 'shops.json' },
+        schema: 'shop VARCHAR, city VARCHAR, since INTEGER',
+      },
+    ],
+    sinks: queries.map((_sql, index) => ({
+      name: `out${index}`,
+      from: `step${index + 1}`,
+      outputMode,
+      file: { path: `out/${index}` },
+    })),
   });
   query.write('shops.json', JSON.stringify(shops));
-  for (const [from, to] of [[0, 2], [2, 4]]) {
+  for (const [from, to] of [
+    [0, 2],
+    [2, 4],
+  ]) {
     query.add('orders', orders.slice(from, to));
     query.add('payments', payments.slice(from, to));
   }
@@ -86,7 +117,11 @@ async function streamed(queries, outputMode) {
   });
 }
 
-test.for([['append', FINAL], ['complete', GROUPED]])('in %s mode, SQL of many shapes gives what DuckDB gives', async ([mode, queries]) => {
+test.for([
+  ['append', FINAL],
+  ['complete', GROUPED],
+])('in %s mode, SQL of many shapes gives what DuckDB gives', async ([mode, queries]) => {
   const results = await streamed(queries, mode);
-  for (const [index, sql] of queries.entries()) expect.soft(sorted(results[index]), sql).toEqual(sorted(await once(sql)));
+  for (const [index, sql] of queries.entries())
+    expect.soft(sorted(results[index]), sql).toEqual(sorted(await once(sql)));
 });

@@ -8,21 +8,33 @@ const lettersOf = (query) => query.filesIn('dead').flatMap(jsonLines);
 const row = (id, text = String(id), seconds = 1) => ({ id, text, ts: at(seconds) });
 
 test('a row that fails a CAST stops the query by default, and is named', async () => {
-  const query = new TestQuery(specOf([source], [{ name: 'parsed', sql: 'SELECT text::INTEGER AS n FROM x' }]));
-  await expect(query.feed({ x: [row(1), row(2, 'two')] })).rejects.toThrow(/step parsed: .*'two'[^]*"id":2[^]*onError: skip/);
+  const query = new TestQuery(
+    specOf([source], [{ name: 'parsed', sql: 'SELECT text::INTEGER AS n FROM x' }]),
+  );
+  await expect(query.feed({ x: [row(1), row(2, 'two')] })).rejects.toThrow(
+    /step parsed: .*'two'[^]*"id":2[^]*onError: skip/,
+  );
 });
 
 test('rows that fail are set aside, and the others keep their order', async () => {
-  const query = new TestQuery(specOf([source], [{ name: 'parsed', sql: 'SELECT text::INTEGER AS n FROM x' }], 'append', DEAD));
+  const query = new TestQuery(
+    specOf([source], [{ name: 'parsed', sql: 'SELECT text::INTEGER AS n FROM x' }], 'append', DEAD),
+  );
   const ids = Array.from({ length: 3000 }, (_, id) => id);
   const fails = (id) => id === 0 || id === 2999 || (id >= 700 && id < 705);
   const rows = await query.feed({ x: ids.map((id) => row(id, fails(id) ? 'no' : String(id))) });
   expect(rows.map(({ n }) => n)).toEqual(ids.filter((id) => !fails(id)));
-  expect(lettersOf(query).map(({ origin, reason, record }) => [origin, reason, JSON.parse(record).id])).toEqual(ids.filter(fails).map((id) => ['parsed', 'error', id]));
+  expect(
+    lettersOf(query).map(({ origin, reason, record }) => [origin, reason, JSON.parse(record).id]),
+  ).toEqual(ids.filter(fails).map((id) => ['parsed', 'error', id]));
 });
 
 test('a row that fails on its way into an aggregate harms no group', async () => {
-  const step = { name: 'sums', sql: 'SELECT sum(text::INTEGER) AS total, count(*) AS n FROM x', onError: 'skip' };
+  const step = {
+    name: 'sums',
+    sql: 'SELECT sum(text::INTEGER) AS total, count(*) AS n FROM x',
+    onError: 'skip',
+  };
   const query = new TestQuery(specOf([source], [step], 'update'));
   query.add('x', [row(1), row(2, 'two'), row(3)]);
   const { rows, batches } = await query.run();
@@ -31,13 +43,24 @@ test('a row that fails on its way into an aggregate harms no group', async () =>
 });
 
 test('bad records and late rows become dead letters once, with their origins', async () => {
-  const sql = 'SELECT window_start, count(*) AS n FROM tumble(x, ts, INTERVAL 10 SECOND) GROUP BY ALL';
+  const sql =
+    'SELECT window_start, count(*) AS n FROM tumble(x, ts, INTERVAL 10 SECOND) GROUP BY ALL';
   const query = new TestQuery(specOf([source], [{ name: 'counts', sql }], 'append', DEAD));
   await query.feed({ x: [row(1, '', 20)] });
   await query.feed({ x: `${JSON.stringify(row(2, 'old', 3))}\n{"id": 3}\n` });
   await query.feed({});
   expect(lettersOf(query)).toMatchObject([
-    { origin: 'x', reason: 'malformed', record: '{"id": 3}', position: expect.stringMatching(/\.json\D+2$/) },
-    { origin: 'counts', reason: 'late', record: expect.stringContaining('"text":"old"'), error: expect.stringContaining('00:00:20') },
+    {
+      origin: 'x',
+      reason: 'malformed',
+      record: '{"id": 3}',
+      position: expect.stringMatching(/\.json\D+2$/),
+    },
+    {
+      origin: 'counts',
+      reason: 'late',
+      record: expect.stringContaining('"text":"old"'),
+      error: expect.stringContaining('00:00:20'),
+    },
   ]);
 });

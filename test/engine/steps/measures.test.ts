@@ -1,6 +1,12 @@
 // An aggregate is accepted only if splitting its input into batches, and merging, changes nothing.
 import { expect, test } from 'vitest';
-import { COLLECTING, MERGEABLE, PICKING, POSITIONAL, REFUSED } from '../../../engine/plan/aggregate-functions.ts';
+import {
+  COLLECTING,
+  MERGEABLE,
+  PICKING,
+  POSITIONAL,
+  REFUSED,
+} from '../../../engine/plan/aggregate-functions.ts';
 import { Database } from '../../../engine/sql/database.ts';
 import { fileSource, specOf, TestQuery } from '../../support/query.ts';
 import { oneShot, randomBatches, SCHEMA, stream } from './oracle.ts';
@@ -17,7 +23,9 @@ function argumentsOf(name) {
 
 const same = (call) => [call, call];
 const CALLS = [
-  ...MERGEABLE.filter((name) => !APPROXIMATE.includes(name)).map((name) => same(`${name}(${argumentsOf(name)})`)),
+  ...MERGEABLE.filter((name) => !APPROXIMATE.includes(name)).map((name) =>
+    same(`${name}(${argumentsOf(name)})`),
+  ),
   ...PICKING.map((name) => same(`${name}(n, id * 7919 % 1009)`)),
   ...[...COLLECTING, ...POSITIONAL.keys()].flatMap((name) => [
     [`${name}(n)`, `${name}(n ORDER BY id)`],
@@ -42,18 +50,32 @@ const CALLS = [
   ].map(same),
 ];
 
-const rounded = (row) => JSON.parse(JSON.stringify(row, (_key, value) => (typeof value === 'number' ? Number(value.toPrecision(9)) + 0 : value)));
-const byKey = (rows) => rows.toSorted((a, b) => String(a.k).localeCompare(String(b.k))).map(rounded);
+const rounded = (row) =>
+  JSON.parse(
+    JSON.stringify(row, (_key, value) =>
+      typeof value === 'number' ? Number(value.toPrecision(9)) + 0 : value,
+    ),
+  );
+const byKey = (rows) =>
+  rows.toSorted((a, b) => String(a.k).localeCompare(String(b.k))).map(rounded);
 
 test('every accepted aggregate gives, over many batches, what it gives over all rows at once', async () => {
   const batches = randomBatches(7, ['x'], 7);
-  const select = (side) => `SELECT k, ${CALLS.map((pair) => `${pair[side]} AS "${pair[0]}"`).join(', ')} FROM x GROUP BY k`;
-  expect(byKey(await stream(7, batches, [select(0)], 'complete'))).toEqual(byKey(await oneShot(batches, select(1))));
+  const select = (side) =>
+    `SELECT k, ${CALLS.map((pair) => `${pair[side]} AS "${pair[0]}"`).join(', ')} FROM x GROUP BY k`;
+  expect(byKey(await stream(7, batches, [select(0)], 'complete'))).toEqual(
+    byKey(await oneShot(batches, select(1))),
+  );
 });
 
 test('approximate aggregates merge within their error', async () => {
-  const source = { name: 'x', rate: { rowsPerSecond: 1000, limit: 50_000 }, maxRowsPerTrigger: 9000 };
-  const sql = 'SELECT approx_quantile(value, 0.9) AS quantile, approx_count_distinct(value % 20000) AS kinds FROM x';
+  const source = {
+    name: 'x',
+    rate: { rowsPerSecond: 1000, limit: 50_000 },
+    maxRowsPerTrigger: 9000,
+  };
+  const sql =
+    'SELECT approx_quantile(value, 0.9) AS quantile, approx_count_distinct(value % 20000) AS kinds FROM x';
   const { rows, batches } = await new TestQuery(specOf([source], [sql], 'complete')).run();
   expect(batches.length).toBeGreaterThan(5);
   expect(Math.abs(rows.at(-1).quantile / 45_000 - 1)).toBeLessThan(0.02);
@@ -62,7 +84,9 @@ test('approximate aggregates merge within their error', async () => {
 
 test('every aggregate that DuckDB has, or hides in a macro, is either accepted or refused by name', async () => {
   const database = await Database.open();
-  const rows = await (await database.connect()).rows(`
+  const rows = await (
+    await database.connect()
+  ).rows(`
     WITH aggregates AS (SELECT DISTINCT function_name AS name FROM duckdb_functions() WHERE function_type = 'aggregate')
     FROM aggregates
     UNION SELECT function_name FROM duckdb_functions(), aggregates
@@ -73,7 +97,14 @@ test('every aggregate that DuckDB has, or hides in a macro, is either accepted o
   expect(rows.map(({ name }) => name).filter((name) => !known.includes(name))).toEqual([]);
 });
 
-test.for(['mode(n)', 'histogram(n)', 'geomean(n)', 'max(n, 3)'])('%s is refused by name', async (call) => {
-  const query = new TestQuery(specOf([fileSource('x', SCHEMA)], [`SELECT ${call} FROM x`], 'update'));
-  await expect(query.plan()).rejects.toThrow(new RegExp(`${call.split('(')[0]}.* cannot be merged.*Write`));
-});
+test.for(['mode(n)', 'histogram(n)', 'geomean(n)', 'max(n, 3)'])(
+  '%s is refused by name',
+  async (call) => {
+    const query = new TestQuery(
+      specOf([fileSource('x', SCHEMA)], [`SELECT ${call} FROM x`], 'update'),
+    );
+    await expect(query.plan()).rejects.toThrow(
+      new RegExp(`${call.split('(')[0]}.* cannot be merged.*Write`),
+    );
+  },
+);

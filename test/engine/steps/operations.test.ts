@@ -4,7 +4,10 @@ import { describe, expect, test } from 'vitest';
 import { at, sorted } from '../../support/query.ts';
 import { DELAY, oneShot, randomBatches, stream } from './oracle.ts';
 
-const SEEDS = Array.from({ length: Number(process.env.WEIR_SEEDS ?? 1) }, (_, index) => index * 101);
+const SEEDS = Array.from(
+  { length: Number(process.env.WEIR_SEEDS ?? 1) },
+  (_, index) => index * 101,
+);
 
 const windowed = (table, slide, size) => `(
   SELECT *, s + ${size} AS e FROM ${table}, range(-${slide * 40}, 100, ${slide}) AS starts(s)
@@ -17,17 +20,25 @@ const PAIR = 'x.id AS x, y.id AS y';
 
 const intervalJoin = (type, items = PAIR) => [
   `a ${type} join within a time bound`,
-  [`SELECT ${items} FROM x ${type} JOIN y ON x.k = y.k AND x.n IS DISTINCT FROM 0 AND x.id + y.id > 9
-    AND y.ts > x.ts - INTERVAL 2 SECOND AND y.ts <= x.ts + INTERVAL 5 SECOND`],
+  [
+    `SELECT ${items} FROM x ${type} JOIN y ON x.k = y.k AND x.n IS DISTINCT FROM 0 AND x.id + y.id > 9
+    AND y.ts > x.ts - INTERVAL 2 SECOND AND y.ts <= x.ts + INTERVAL 5 SECOND`,
+  ],
   `SELECT ${items} FROM ${timely('x')} x ${type} JOIN ${timely('y')} y
    ON x.k = y.k AND x.n IS DISTINCT FROM 0 AND x.id + y.id > 9 AND y.t > x.t - 2 AND y.t <= x.t + 5`,
 ];
 
 const AGAINST_SQL = [
-  ['a filter over a union', ['SELECT id FROM (FROM x UNION ALL FROM y) WHERE n > 0'], 'SELECT id FROM (FROM x UNION ALL FROM y) WHERE n > 0'],
+  [
+    'a filter over a union',
+    ['SELECT id FROM (FROM x UNION ALL FROM y) WHERE n > 0'],
+    'SELECT id FROM (FROM x UNION ALL FROM y) WHERE n > 0',
+  ],
   [
     'a keyed aggregate, in order of arrival',
-    [`SELECT k, ${MEASURES}, list(id) AS ids, last(n) AS latest FROM x GROUP BY k HAVING count(*) > 2`],
+    [
+      `SELECT k, ${MEASURES}, list(id) AS ids, last(n) AS latest FROM x GROUP BY k HAVING count(*) > 2`,
+    ],
     `SELECT k, ${MEASURES}, list(id ORDER BY id) AS ids, last(n ORDER BY id) AS latest FROM x GROUP BY k HAVING count(*) > 2`,
     'complete',
   ],
@@ -37,10 +48,16 @@ const AGAINST_SQL = [
     'SELECT count(*) AS c, sum(n) AS total FROM x JOIN (SELECT DISTINCT batch AS b FROM x) ON batch <= b GROUP BY b',
     'update',
   ],
-  ['a tumbling window', [TUMBLED], `SELECT moment(s) AS window_start, k, ${MEASURES} FROM ${windowed('x', 10, 10)} GROUP BY ALL`],
+  [
+    'a tumbling window',
+    [TUMBLED],
+    `SELECT moment(s) AS window_start, k, ${MEASURES} FROM ${windowed('x', 10, 10)} GROUP BY ALL`,
+  ],
   [
     'a hopping window',
-    [`SELECT window_end, ${MEASURES} FROM hop(x, ts, INTERVAL 3 SECOND, INTERVAL 8 SECOND) GROUP BY ALL`],
+    [
+      `SELECT window_end, ${MEASURES} FROM hop(x, ts, INTERVAL 3 SECOND, INTERVAL 8 SECOND) GROUP BY ALL`,
+    ],
     `SELECT moment(e) AS window_end, ${MEASURES} FROM ${windowed('x', 3, 8)} GROUP BY ALL`,
   ],
   [
@@ -54,24 +71,43 @@ const AGAINST_SQL = [
   ],
   [
     'top-N of the groups of a window',
-    [TUMBLED, 'SELECT k, c, row_number() OVER (PARTITION BY window_start ORDER BY c DESC, k) AS place FROM step1 QUALIFY place <= 2'],
+    [
+      TUMBLED,
+      'SELECT k, c, row_number() OVER (PARTITION BY window_start ORDER BY c DESC, k) AS place FROM step1 QUALIFY place <= 2',
+    ],
     `SELECT k, c, row_number() OVER (PARTITION BY s ORDER BY c DESC, k) AS place
      FROM (SELECT s, k, count(*) AS c FROM ${windowed('x', 10, 10)} GROUP BY ALL) QUALIFY place <= 2`,
   ],
   [
     'top-N of the rows of a window',
-    ['SELECT id FROM tumble(x, ts, INTERVAL 10 SECOND) QUALIFY row_number() OVER (PARTITION BY window_start, k ORDER BY n DESC, id) <= 2'],
+    [
+      'SELECT id FROM tumble(x, ts, INTERVAL 10 SECOND) QUALIFY row_number() OVER (PARTITION BY window_start, k ORDER BY n DESC, id) <= 2',
+    ],
     `SELECT id FROM ${windowed('x', 10, 10)} QUALIFY row_number() OVER (PARTITION BY s, k ORDER BY n DESC, id) <= 2`,
   ],
   ['DISTINCT', ['SELECT DISTINCT k, n FROM x'], 'SELECT DISTINCT k, n FROM x'],
-  ['DISTINCT ON a key', ['SELECT DISTINCT ON (k, n) id FROM x'], `SELECT min(id) AS id FROM ${timely('x')} GROUP BY k, n`],
-  ['DISTINCT ON a key with its time', ['SELECT DISTINCT ON (k, ts) id FROM x'], `SELECT min(id) AS id FROM ${timely('x')} GROUP BY k, t`],
+  [
+    'DISTINCT ON a key',
+    ['SELECT DISTINCT ON (k, n) id FROM x'],
+    `SELECT min(id) AS id FROM ${timely('x')} GROUP BY k, n`,
+  ],
+  [
+    'DISTINCT ON a key with its time',
+    ['SELECT DISTINCT ON (k, ts) id FROM x'],
+    `SELECT min(id) AS id FROM ${timely('x')} GROUP BY k, t`,
+  ],
   ...['INNER', 'LEFT', 'RIGHT', 'FULL'].map((type) => intervalJoin(type)),
   intervalJoin('SEMI', 'x.id'),
-  ['a join without a bound', [`SELECT ${PAIR} FROM x JOIN y USING (k, n)`], `SELECT ${PAIR} FROM ${timely('x')} x JOIN ${timely('y')} y USING (k, n)`],
+  [
+    'a join without a bound',
+    [`SELECT ${PAIR} FROM x JOIN y USING (k, n)`],
+    `SELECT ${PAIR} FROM ${timely('x')} x JOIN ${timely('y')} y USING (k, n)`,
+  ],
   [
     'a full join by window',
-    [`SELECT ${PAIR}, k FROM tumble(x, ts, INTERVAL 6 SECOND) FULL JOIN tumble(y, ts, INTERVAL 6 SECOND) USING (window_start, k)`],
+    [
+      `SELECT ${PAIR}, k FROM tumble(x, ts, INTERVAL 6 SECOND) FULL JOIN tumble(y, ts, INTERVAL 6 SECOND) USING (window_start, k)`,
+    ],
     `SELECT ${PAIR}, k FROM ${windowed('x', 6, 6)} x FULL JOIN ${windowed('y', 6, 6)} y USING (s, k)`,
   ],
   [
@@ -85,19 +121,28 @@ const AGAINST_SQL = [
   ],
   [
     'a group and join with scope: batch',
-    [{ name: 'each', scope: 'batch', sql: 'SELECT k, count(*) AS c FROM x JOIN y USING (k) GROUP BY k' }],
+    [
+      {
+        name: 'each',
+        scope: 'batch',
+        sql: 'SELECT k, count(*) AS c FROM x JOIN y USING (k) GROUP BY k',
+      },
+    ],
     'SELECT k, count(*) AS c FROM x JOIN y USING (k, batch) GROUP BY k, batch',
   ],
 ].map(([name, steps, oracle, mode], index) => ({ name, steps, oracle, mode, index }));
 
 describe.for(SEEDS)('with seed %i', (base) => {
-  test.for(AGAINST_SQL)('$name gives what one query gives', async ({ steps, oracle, mode, index }) => {
-    const seed = base + index;
-    const batches = randomBatches(seed, /\by\b/.test(oracle) ? ['x', 'y'] : ['x']);
-    const expected = await oneShot(batches, oracle);
-    expect(expected.length).toBeGreaterThan(0);
-    expect(sorted(await stream(seed, batches, steps, mode))).toEqual(sorted(expected));
-  });
+  test.for(AGAINST_SQL)(
+    '$name gives what one query gives',
+    async ({ steps, oracle, mode, index }) => {
+      const seed = base + index;
+      const batches = randomBatches(seed, /\by\b/.test(oracle) ? ['x', 'y'] : ['x']);
+      const expected = await oneShot(batches, oracle);
+      expect(expected.length).toBeGreaterThan(0);
+      expect(sorted(await stream(seed, batches, steps, mode))).toEqual(sorted(expected));
+    },
+  );
 
   test('sessions are those of a model that takes one row at a time', async () => {
     const gap = 3;
@@ -109,13 +154,26 @@ describe.for(SEEDS)('with seed %i', (base) => {
       closed.push(...open.filter(({ end }) => end <= watermark));
       open = open.filter(({ end }) => end > watermark);
       for (const { k, t, id } of rows.filter((row) => row.t + gap > watermark)) {
-        const met = open.filter((session) => session.k === k && session.start <= t + gap && t <= session.end);
-        const [start, end] = [Math.min(t, ...met.map((each) => each.start)), Math.max(t + gap, ...met.map((each) => each.end))];
-        open = [...open.filter((each) => !met.includes(each)), { k, start, end, ids: [...met.flatMap((each) => each.ids), id] }];
+        const met = open.filter(
+          (session) => session.k === k && session.start <= t + gap && t <= session.end,
+        );
+        const [start, end] = [
+          Math.min(t, ...met.map((each) => each.start)),
+          Math.max(t + gap, ...met.map((each) => each.end)),
+        ];
+        open = [
+          ...open.filter((each) => !met.includes(each)),
+          { k, start, end, ids: [...met.flatMap((each) => each.ids), id] },
+        ];
       }
     }
     const sql = `SELECT window_start, window_end, k, list(id) AS ids FROM session(x, ts, INTERVAL ${gap} SECOND) GROUP BY ALL`;
-    const expected = [...closed, ...open].map(({ k, start, end, ids }) => ({ window_start: at(start), window_end: at(end), k, ids: ids.sort((a, b) => a - b) }));
+    const expected = [...closed, ...open].map(({ k, start, end, ids }) => ({
+      window_start: at(start),
+      window_end: at(end),
+      k,
+      ids: ids.sort((a, b) => a - b),
+    }));
     expect(sorted(await stream(base + 50, batches, [sql]))).toEqual(sorted(expected));
   });
 
@@ -128,13 +186,27 @@ describe.for(SEEDS)('with seed %i', (base) => {
     for (const { x: rows } of batches) {
       for (const { k, n, t, watermark } of rows) {
         const group = groups.get(`${k} ${n}`) ?? { k, n, c: 0, changed: -Infinity };
-        groups.set(`${k} ${n}`, { ...group, c: group.c + 1, changed: Math.max(group.changed, t, watermark) });
+        groups.set(`${k} ${n}`, {
+          ...group,
+          c: group.c + 1,
+          changed: Math.max(group.changed, t, watermark),
+        });
       }
-      expected.push(...[...new Set(rows.map(({ k, n }) => groups.get(`${k} ${n}`)))].map(({ k, n, c }) => ({ k, n, c })));
+      expected.push(
+        ...[...new Set(rows.map(({ k, n }) => groups.get(`${k} ${n}`)))].map(({ k, n, c }) => ({
+          k,
+          n,
+          c,
+        })),
+      );
       reached = Math.max(reached, ...rows.map(({ t }) => t - DELAY));
       for (const [key, { changed }] of groups) if (changed + ttl <= reached) groups.delete(key);
     }
-    const step = { name: 'counts', sql: 'SELECT k, n, count(*) AS c FROM x GROUP BY ALL', stateTtl: `${ttl}s` };
+    const step = {
+      name: 'counts',
+      sql: 'SELECT k, n, count(*) AS c FROM x GROUP BY ALL',
+      stateTtl: `${ttl}s`,
+    };
     expect(sorted(await stream(base + 51, batches, [step], 'update'))).toEqual(sorted(expected));
   });
 });

@@ -19,7 +19,15 @@ export function randomBatches(seed: number, sources: string[], count = 6) {
       const rows = Array.from({ length: 1 + random.below(24) }, () => {
         const t = batch * 9 + random.below(22) - 10;
         const n = random.pick([null, -2, 0, 1, 1, 3, 7, 40]);
-        return { id: ++id, k: random.pick(['a', 'a', 'b', 'c', 'd', null]), n, ts: at(t), t, batch, watermark };
+        return {
+          id: ++id,
+          k: random.pick(['a', 'a', 'b', 'c', 'd', null]),
+          n,
+          ts: at(t),
+          t,
+          batch,
+          watermark,
+        };
       });
       watermarks[name] = Math.max(watermarks[name], ...rows.map(({ t }) => t - DELAY));
       return [name, rows];
@@ -31,7 +39,9 @@ export function randomBatches(seed: number, sources: string[], count = 6) {
 /** Runs the batches with a restart after some of them, and flushes at the end. */
 export async function stream(seed: number, batches, steps, mode = 'append') {
   const sources = Object.keys(batches[0]).map((name) => fileSource(name, SCHEMA, `${DELAY}s`));
-  const query = new TestQuery(specOf(sources, steps, mode, { resources: { limits: { cpu: 1 + (seed % 2) } } }));
+  const query = new TestQuery(
+    specOf(sources, steps, mode, { resources: { limits: { cpu: 1 + (seed % 2) } } }),
+  );
   const random = seeded(seed + 1);
   const runs = [];
   for (const [index, batch] of batches.entries()) {
@@ -50,11 +60,16 @@ export async function oneShot(batches, sql: string) {
   const database = await Database.open({ threads: 1 });
   try {
     const connection = await database.connect();
-    await connection.run(`CREATE MACRO moment(t) AS strftime(TIMESTAMP '2025-03-01' + to_seconds(t), '%Y-%m-%dT%H:%M:%SZ')`);
-    const shape = '[{"id":"INTEGER","k":"VARCHAR","n":"INTEGER","ts":"VARCHAR","t":"INTEGER","batch":"INTEGER","watermark":"INTEGER"}]';
+    await connection.run(
+      `CREATE MACRO moment(t) AS strftime(TIMESTAMP '2025-03-01' + to_seconds(t), '%Y-%m-%dT%H:%M:%SZ')`,
+    );
+    const shape =
+      '[{"id":"INTEGER","k":"VARCHAR","n":"INTEGER","ts":"VARCHAR","t":"INTEGER","batch":"INTEGER","watermark":"INTEGER"}]';
     for (const name of Object.keys(batches[0])) {
       const json = JSON.stringify(batches.flatMap((batch) => batch[name]));
-      await connection.run(`CREATE TABLE ${name} AS SELECT unnest(from_json(${quoteText(json)}, '${shape}'), recursive := true)`);
+      await connection.run(
+        `CREATE TABLE ${name} AS SELECT unnest(from_json(${quoteText(json)}, '${shape}'), recursive := true)`,
+      );
     }
     const rows = await connection.rows(`SELECT to_json(result) AS json FROM (${sql}) AS result`);
     return rows.map(({ json }) => JSON.parse(String(json).replace(/(-?Infinity|NaN)\b/g, '"$1"')));

@@ -35,7 +35,7 @@ test('a drain takes only the rows that are due', async () => {
   const run = await Run.start({ rate: { rowsPerSecond: 1, limit: 100 } }, { nowMs: () => nowMs });
   await run.batch();
   nowMs = 3000;
-  await run.seal();
+  await run.seal('drain');
   nowMs = 9000;
   expect(valuesOf(await run.drain())).toEqual([0, 1, 2]);
 });
