@@ -1,7 +1,7 @@
 // One line of live progress at the foot of a terminal. Elsewhere it shows nothing.
 import type { WriteStream } from 'node:tty';
 import { formatDuration } from '../crds/duration.ts';
-import type { Report } from '../engine/checkpoint/control.ts';
+import { type Report, stopReasonOf } from '../engine/checkpoint/control.ts';
 import type { Observer } from '../engine/monitoring/observer.ts';
 import { backlogRowsOf, inputRowsOf, type Progress } from '../engine/monitoring/progress.ts';
 import type { Surroundings } from '../engine/runtime/environment.ts';
@@ -54,7 +54,8 @@ export class StatusLine implements Observer {
     this.#stream.write(`weir: ${message}\n`);
   }
 
-  finish({ state, stopReason }: Report): void {
+  finish(report: Report): void {
+    const [state, stopReason] = [report.state, stopReasonOf(report)];
     const seconds = ((performance.now() - this.#startMs) / 1000).toFixed(1);
     const batches = `${grouped(this.#batches)} ${this.#batches === 1 ? 'batch' : 'batches'}`;
     this.say(

@@ -14,6 +14,10 @@ const condition = z.object({
 });
 export type Condition = z.output<typeof condition>;
 
+export const conditions = z
+  .array(condition)
+  .meta({ 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': ['type'] });
+
 const phase = z.enum([
   'Pending',
   'Running',
@@ -25,7 +29,7 @@ const phase = z.enum([
 ]);
 export type Phase = z.output<typeof phase>;
 
-const checkpoint = z.object({
+export const checkpoint = z.object({
   store: z.string().describe('The store that holds it.'),
   name: z.string().describe('What it is found by.'),
   id: z.string().describe('What tells it from any other checkpoint of that name.'),
@@ -45,12 +49,15 @@ const lastBatch = z.object({
   utilization: z.number().describe('processingMs over intervalMs.'),
 });
 
+const lastUpgrade = z.object({
+  time: time.describe('When it was committed.'),
+  snapshot: z.string().describe('The snapshot from just before it, for restoreFrom.'),
+});
+
 export const queryStatus = z.object({
   observedGeneration: z.int().optional().describe('The generation that this status is about.'),
   phase: phase.optional().describe('Where the query is in its life.'),
-  conditions: z
-    .array(condition)
-    .meta({ 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': ['type'] })
+  conditions: conditions
     .optional()
     .describe('Ready, Reconciling and Stalled as kstatus reads them, and KeepingUp.'),
   checkpoint: checkpoint.optional().describe('The checkpoint that the query is bound to.'),
@@ -60,6 +67,7 @@ export const queryStatus = z.object({
   podSettings: z.string().optional().describe('A digest of the settings that chose the image.'),
   stoppingSince: time.optional().describe('When the stop under way was asked for.'),
   stopReason: z.string().optional().describe('Why the query stopped.'),
+  lastUpgrade: lastUpgrade.optional().describe('The last change to state, or restore.'),
   watermark: watermark.optional().describe("The least of the sources' watermarks."),
   lastBatch: lastBatch.optional().describe('The last committed batch.'),
   backlogRows: z.number().optional().describe('About how many rows wait to be read.'),

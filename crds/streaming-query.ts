@@ -4,6 +4,7 @@ import { positiveInteger, text } from './fields.ts';
 import { podTemplate } from './pod-template.ts';
 import { atMostOne, withRules } from './rules.ts';
 import { destination, sink } from './sink.ts';
+import { restoreFrom, snapshotSchedule } from './snapshot.ts';
 import { source, table } from './source.ts';
 import { step } from './step.ts';
 import { stop } from './stop.ts';
@@ -30,6 +31,7 @@ const checkpoint = z.strictObject({
     .enum(['memory', 'fsync', 'replica'])
     .optional()
     .describe('What a commit waits for. Default: fsync.'),
+  snapshots: snapshotSchedule.optional().describe('Takes snapshots on a schedule.'),
   onDelete: z
     .enum(['retain', 'delete'])
     .default('retain')
@@ -58,6 +60,7 @@ export const querySpec = z.strictObject({
   trigger: trigger.prefault({}).describe('When batches start. Default: as soon as there is input.'),
   suspend: z.boolean().default(false).describe('Stops the query and keeps its state.'),
   stop: stop.prefault({}).describe('How the query stops.'),
+  restoreFrom: restoreFrom.optional().describe('Starts from a snapshot, or rewinds to it, once.'),
   checkpoint: checkpoint.prefault({}).describe('Where and how offsets and state are kept.'),
   executors: positiveInteger.max(MAX_EXECUTORS).optional().describe('How many pods. Default: 1.'),
   resources: resources.optional().describe("Each executor's CPU and memory."),

@@ -13,6 +13,8 @@ const desired = z.object({
   stop: z.boolean(),
   /** How many executors there are meant to be. */
   executors: z.number(),
+  /** The id of the checkpoint that has the snapshot of `spec.restoreFrom`. Default: this one. */
+  snapshotIn: z.string().optional(),
 });
 export type Desired = z.output<typeof desired>;
 
@@ -31,6 +33,14 @@ const report = z.object({
   /** `stopped` and `completed` hold until the revision changes, whatever restarts. */
   state: z.enum(['running', 'stopping', 'stopped', 'completed']),
   stopReason: z.string().optional(),
+  stoppingSinceMs: z.number().optional(),
+  /** Whether `stop.timeout` made the stop immediate. */
+  cutShort: z.boolean().optional(),
+  /** For `stop.when`: since when the query has run, and the last entry that each stream had then. */
+  watching: z
+    .object({ sinceMs: z.number(), streams: z.array(z.tuple([z.string(), z.string()])) })
+    .optional(),
+  lastUpgrade: z.object({ time: z.string(), snapshot: z.string() }).optional(),
   /** What keeps batches or deliveries from going on. The driver keeps trying. */
   problem: problem.optional(),
   /** The executor that drives, and how many take part in batches. */
@@ -51,6 +61,14 @@ const report = z.object({
   keepingUp: z.boolean().optional(),
 });
 export type Report = z.output<typeof report>;
+
+/** Why the query stops, for people. */
+export function stopReasonOf({
+  stopReason,
+  cutShort,
+}: Pick<Report, 'stopReason' | 'cutShort'>): string | undefined {
+  return cutShort ? `${stopReason}, and cut short after stop.timeout` : stopReason;
+}
 
 export async function readDesired(checkpoint: Checkpoint): Promise<Desired | undefined> {
   const text = await checkpoint.readRecord('desired');

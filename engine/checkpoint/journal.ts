@@ -7,6 +7,7 @@ import {
   emptyManifest,
   encodeManifest,
   type Manifest,
+  type Pinned,
   segmentsOf,
 } from './manifest.ts';
 import { attemptOf, partsOf, type SegmentRef } from './segment.ts';
@@ -89,14 +90,20 @@ export class Journal {
     });
   }
 
-  /** Keeps the head's segments under a name, until `unpin`. */
-  pin(name: string): Promise<void> {
+  /** Keeps the head's segments under a name, until `unpin`. A pin on request is never replaced. */
+  pin(name: string, pinned: Pinned = { origin: 'request', atMs: Date.now() }): Promise<void> {
     return this.#inTurn(async () => {
-      const text = encodeManifest(this.#head);
+      const before = this.#pins.get(name);
+      // A request for a pin that exists keeps what that has, for good.
+      const manifest: Manifest =
+        before?.pinned && [before.pinned.origin, pinned.origin].includes('request')
+          ? { ...before, pinned: { ...before.pinned, origin: 'request' } }
+          : { ...this.#head, pinned };
       await this.#untilKnown(() =>
-        this.checkpoint.writeRecord(PIN_PREFIX + name, text, this.lease),
+        this.checkpoint.writeRecord(PIN_PREFIX + name, encodeManifest(manifest), this.lease),
       );
-      this.#pins.set(name, this.#head);
+      this.#pins.set(name, manifest);
+      if (before) this.discard(segmentsOf(before));
     });
   }
 
@@ -181,6 +188,11 @@ export async function readPins(checkpoint: Checkpoint): Promise<Map<string, Mani
   return new Map(
     records.map(([name, text]) => [name.slice(PIN_PREFIX.length), decodeManifest(text)]),
   );
+}
+
+export async function readPin(checkpoint: Checkpoint, name: string): Promise<Manifest | undefined> {
+  const text = await checkpoint.readRecord(PIN_PREFIX + name);
+  return text === undefined ? undefined : decodeManifest(text);
 }
 
 /** For those who only look. Undefined before the first commit. */

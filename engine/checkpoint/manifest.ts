@@ -87,12 +87,32 @@ const sink = z.object({
 });
 export type SinkRecord = z.output<typeof sink>;
 
+const restore = z.object({
+  snapshot: z.string(),
+  id: z.string().optional(),
+  /** The lineage that it ended, and how many pieces of that each sink had taken. */
+  ended: z.string(),
+  delivered: z.array(z.object({ sink: z.string(), pieces: z.number() })),
+});
+
+const pinned = z.object({ origin: z.enum(['request', 'schedule', 'change']), atMs: z.number() });
+export type Pinned = z.output<typeof pinned>;
+export type Origin = Pinned['origin'];
+
 const manifest = z.object({
   formatVersion: z.literal(FORMAT_VERSION),
   lineage: z.string(),
   nextBatchId: z.number(),
   /** Undefined only before the first commit. */
-  plan: z.object({ hash: z.string(), segment: segmentRef, duckdbVersion: z.string() }).optional(),
+  plan: z
+    .object({
+      hash: z.string(),
+      segment: segmentRef,
+      duckdbVersion: z.string(),
+      /** It came with a snapshot, and may be another query's: it describes the state, and never runs. */
+      restored: z.boolean().optional(),
+    })
+    .optional(),
   /** The ids of the migrations that were applied. */
   migrations: z.array(z.string()),
   sources: z.array(source),
@@ -101,6 +121,12 @@ const manifest = z.object({
   sinks: z.array(sink),
   /** Who had which key groups, so that a new driver can leave them where their state is. */
   owners: z.array(z.object({ executor: z.string(), keyGroups })),
+  /** The restores that were made, so that none is made twice. */
+  restores: z.array(restore).optional(),
+  /** The last change to state, how many there have been, and the snapshot from before it. */
+  lastUpgrade: z.object({ number: z.number(), atMs: z.number(), snapshot: z.string() }).optional(),
+  /** Only in a pin: why it was made, and when. */
+  pinned: pinned.optional(),
 });
 export type Manifest = z.output<typeof manifest>;
 

@@ -12,14 +12,19 @@ export function startOf(startFrom: string, timeZone: string): Start {
   const word = startFrom.trim().toLowerCase();
   if (word === 'earliest' || word === 'latest') return word;
 
-  const [, date = '', time = '00:00:00', offset] = TIMESTAMP.exec(iso(startFrom.trim())) ?? [];
+  const timeMs = instantOf(startFrom, timeZone);
+  if (timeMs !== undefined) return timeMs;
+  throw invalidSpec(
+    `startFrom: "${startFrom}" is not earliest, latest or a timestamp such as 2026-01-31T09:00:00Z`,
+  );
+}
+
+/** In milliseconds; undefined for a text that is no timestamp. */
+export function instantOf(text: string, timeZone: string): number | undefined {
+  const [, date = '', time = '00:00:00', offset] = TIMESTAMP.exec(iso(text.trim())) ?? [];
   const timeMs = Date.parse(`${date}T${time}${offset ?? 'Z'}`);
   // JavaScript takes the 30th of February for a day in March.
-  if (Number.isNaN(timeMs) || !new Date(date).toISOString().startsWith(date)) {
-    throw invalidSpec(
-      `startFrom: "${startFrom}" is not earliest, latest or a timestamp such as 2026-01-31T09:00:00Z`,
-    );
-  }
+  if (Number.isNaN(timeMs) || !new Date(date).toISOString().startsWith(date)) return undefined;
   if (offset) return timeMs;
   return timeMs - offsetMs(timeMs - offsetMs(timeMs, timeZone), timeZone);
 }

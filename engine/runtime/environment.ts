@@ -16,6 +16,8 @@ export interface Surroundings extends Omit<ConnectorContext, 'timeZone' | 'durab
 export interface Environment extends Surroundings {
   readonly checkpoint: Checkpoint;
   readonly database: Database;
+  /** Another checkpoint of the same store, to read a snapshot from. */
+  readonly openCheckpoint: (id: string) => Checkpoint;
   readonly verifyStore: (durability: Durability) => Promise<void>;
 }
 

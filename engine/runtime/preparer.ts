@@ -9,6 +9,7 @@ import { compile } from '../plan/compile.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Column } from '../sql/columns.ts';
 import { Database } from '../sql/database.ts';
+import { checkConditions } from './driver/probes.ts';
 import { connectorContext, type Surroundings } from './environment.ts';
 import { resourcesFor } from './resources.ts';
 
@@ -44,6 +45,7 @@ export class Preparer {
     const infer = (input: SourceSpec | TableSpec): Promise<readonly Column[]> =>
       this.#infer(spec, input, stored);
     const plan = await compile(spec, { checkSource, checkSink, inferColumns: infer });
+    checkConditions(spec);
     this.#last = { key, plan };
     return plan;
   }

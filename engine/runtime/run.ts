@@ -1,19 +1,23 @@
 // A query as `weir run` runs it: this process drives, until the query is at rest or cannot go on.
 import { durationMs } from '../../crds/duration.ts';
+import type { StopSpec } from '../../crds/stop.ts';
 import { type Report, writeDesired } from '../checkpoint/control.ts';
 import { readManifest } from '../checkpoint/journal.ts';
 import { randomId } from '../checkpoint/names.ts';
+import { pendingRestore } from '../checkpoint/restore.ts';
 import type { CheckpointStore, Lease } from '../checkpoint/store.ts';
 import { WeirError } from '../errors.ts';
 import { planChange } from '../migration/change.ts';
 import type { Plan } from '../plan/plan.ts';
 import { Database } from '../sql/database.ts';
 import { drive } from './driver/drive.ts';
+import { checkAddresses } from './driver/probes.ts';
 import type { Stopping } from './driver/stopping.ts';
 import type { Surroundings } from './environment.ts';
 import { Member } from './member.ts';
-import { Preparer } from './preparer.ts';
+import { engineSpec, Preparer } from './preparer.ts';
 import { isLasting, problemOf } from './problems.ts';
+import { locateSnapshot, vetRestore } from './restoring.ts';
 import { readPlan } from './stored-plan.ts';
 import { backoffMs, pause } from './wakeup.ts';
 
@@ -33,7 +37,8 @@ export interface RunOptions {
 export async function runQuery(options: RunOptions): Promise<Report> {
   const { store, checkpointName, stopping, executors } = options;
   const preparer = new Preparer(options.surroundings);
-  const plan = await vet(options, preparer);
+  const { plan, snapshotIn } = await vet(options, preparer);
+  if (!options.surroundings.checkpointUrl) checkAddresses(plan.spec);
   const surroundings = await withBestDurability(options, plan);
 
   const checkpointId = await store.findOrCreate(checkpointName);
@@ -46,18 +51,20 @@ export async function runQuery(options: RunOptions): Promise<Report> {
       ...surroundings,
       checkpoint,
       database,
+      openCheckpoint: (id) => store.open(id, { durability: 'memory' }),
       verifyStore: (durability) => store.verify(durability),
     },
     { host: 'run' },
   );
   member.ttlMs = durationMs(plan.spec.checkpoint.leaseTtl);
   try {
-    let lease = await awaitLease(member, options);
+    let lease = await awaitLease(member, options, plan.spec.stop);
     await writeDesired(checkpoint, {
       revision: randomId(),
       spec: plan.spec,
       stop: false,
       executors,
+      snapshotIn,
     });
     if (executors > 1)
       await Promise.all([
@@ -70,7 +77,7 @@ export async function runQuery(options: RunOptions): Promise<Report> {
       } catch (error) {
         if (isLasting(problemOf(error))) throw error;
         surroundings.log('warn', problemOf(error).message);
-        lease = await awaitLease(member, options);
+        lease = await awaitLease(member, options, plan.spec.stop);
       }
     }
   } finally {
@@ -80,18 +87,26 @@ export async function runQuery(options: RunOptions): Promise<Report> {
 }
 
 /** Refuses a bad spec or change before anything is touched. */
-async function vet({ store, checkpointName, spec }: RunOptions, preparer: Preparer): Promise<Plan> {
+async function vet(
+  { store, checkpointName, spec }: RunOptions,
+  preparer: Preparer,
+): Promise<{ plan: Plan; snapshotIn?: string }> {
   const id = await store.find(checkpointName).catch(async (error: unknown) => {
     await preparer.plan(spec, undefined);
     throw error;
   });
   const checkpoint = id === undefined ? undefined : store.open(id, { durability: 'memory' });
   const manifest = checkpoint && (await readManifest(checkpoint));
+  const from = pendingRestore(engineSpec(spec).restoreFrom, manifest);
+  if (from) {
+    const source = await locateSnapshot(store, id, from);
+    return { plan: (await vetRestore(source, from, spec, preparer)).plan, snapshotIn: source.id };
+  }
   const stored =
     checkpoint && manifest?.plan && (await readPlan(checkpoint, manifest.plan.segment));
   const plan = await preparer.plan(spec, stored);
   await planChange(stored, plan, manifest);
-  return plan;
+  return { plan };
 }
 
 async function withBestDurability(
@@ -116,9 +131,11 @@ async function withBestDurability(
 async function awaitLease(
   { name, ttlMs, environment }: Member,
   { checkpointName, stopping }: RunOptions,
+  manner: StopSpec,
 ): Promise<Lease> {
   const patienceMs = Math.max(2 * ttlMs, 12_000);
   for (let waitedMs = 0, failures = 0; waitedMs < patienceMs;) {
+    stopping.enforce(manner);
     if (stopping.signal.aborted) throw stopping.signal.reason;
     try {
       const lease = await environment.checkpoint.acquireLease(name, ttlMs);

@@ -38,6 +38,7 @@ export async function serve(options: ServeOptions): Promise<void> {
       ...surroundings,
       checkpoint,
       database,
+      openCheckpoint: (id) => store.open(id, { durability: 'memory' }),
       verifyStore: (durability) => store.verify(durability),
     },
     options,
@@ -109,7 +110,8 @@ async function reportUnopened(
   const [desired, report] = [await readDesired(checkpoint), await readReport(checkpoint)];
   const lease = desired && (await checkpoint.acquireLease(name, ttlMs));
   if (!lease) return;
-  const state = desired.stop ? 'stopped' : 'running';
+  const known = report?.revision === desired.revision ? report.state : 'running';
+  const state = desired.stop ? 'stopped' : known;
   await writeReport(checkpoint, lease, {
     executors: 1,
     ...report,

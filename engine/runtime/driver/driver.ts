@@ -1,22 +1,23 @@
 // The driver: what the executor that holds the lease does besides its share of the work. Its main
 // loop follows the desired spec, runs batches and stops; the loops beside it watch the control
-// record and the crew, deliver, report and tidy up.
+// record and the crew, deliver, take snapshots, report and tidy up.
 import { durationMs } from '../../../crds/duration.ts';
-import { type Desired, readDesired, type Report } from '../../checkpoint/control.ts';
+import type { Problem, Report } from '../../checkpoint/control.ts';
 import type { Member } from '../member.ts';
 import type { Preparer } from '../preparer.ts';
 import { errorOf, isLasting, problemOf } from '../problems.ts';
-import { backoffMs, pause, withSignal } from '../wakeup.ts';
+import { backoffMs, withSignal } from '../wakeup.ts';
 import { runBatch } from './batch.ts';
+import { Conditions } from './conditions.ts';
 import { Crew } from './crew.ts';
 import { Delivery } from './delivery.ts';
+import { Ending } from './ending.ts';
 import type { Housekeeping } from './housekeeping.ts';
+import { Orders, WATCH_EVERY_MS } from './orders.ts';
+import { Snapshotter } from './snapshotter.ts';
 import type { Stopping } from './stopping.ts';
 import type { Term } from './term.ts';
 import { Versions } from './versions.ts';
-
-const WATCH_EVERY_MS = 200;
-const PARTING_DELIVERY_MS = 10_000;
 
 /** How long a candidate waits for sinks to catch up. It may be what mends one that never will. */
 const CANDIDATE_PATIENCE_MS = 3000;
@@ -24,7 +25,7 @@ const CANDIDATE_PATIENCE_MS = 3000;
 export interface DriverOptions {
   readonly member: Member;
   readonly preparer: Preparer;
-  /** It outlives a term, so that losing the lease neither forgets a stop nor restarts its timeout. */
+  /** `weir run` begins a stop through it. A pod's driver takes one over from the report. */
   readonly stopping: Stopping;
   /** For `weir run`: return once the query is at rest, and throw what only a person can mend. */
   readonly attended: boolean;
@@ -37,14 +38,34 @@ export class Driver {
   readonly #delivery: Delivery;
   readonly #versions: Versions;
   readonly #crew: Crew;
-  #desired: Desired | undefined;
+  readonly #orders: Orders;
+  readonly #conditions: Conditions;
+  readonly #snapshotter: Snapshotter;
+  readonly #ending: Ending;
+  #firstRevision: string | undefined;
 
   constructor(term: Term, options: DriverOptions, housekeeping: Housekeeping) {
     this.#term = term;
     this.#options = options;
     this.#housekeeping = housekeeping;
     this.#delivery = new Delivery(term);
-    this.#versions = new Versions(term, options.preparer, this.#delivery);
+    this.#versions = new Versions(term, options.preparer, this.#delivery, options.stopping);
+    this.#orders = new Orders(term, options);
+    this.#conditions = new Conditions(term, (reason, revision) =>
+      this.#orders.stopByItself(reason, revision),
+    );
+    this.#snapshotter = new Snapshotter(
+      term,
+      () => this.#versions.current?.plan.spec.checkpoint.snapshots,
+    );
+    this.#ending = new Ending(term, {
+      stopping: options.stopping,
+      versions: this.#versions,
+      delivery: this.#delivery,
+      conditions: this.#conditions,
+      snapshotter: this.#snapshotter,
+      housekeeping,
+    });
     this.#crew = new Crew(options.member, term.journal.head.owners, () => {
       const { head } = term.journal;
       const hasWork =
@@ -56,18 +77,21 @@ export class Driver {
   async run(control: AbortController): Promise<Report> {
     const { signal, status } = this.#term;
     const loops = [
-      this.#watch(),
+      this.#orders.watch(control),
+      this.#snapshotter.run(),
       this.#crew.tend(signal),
       this.#housekeeping.run(),
       status.publish(signal),
     ];
     try {
       await this.#crew.look();
-      await this.#readControl();
+      await this.#orders.read();
+      this.#firstRevision = this.#orders.desired?.revision;
       await this.#loop();
       return status.report;
     } finally {
-      if (!signal.aborted) await this.#part();
+      this.#conditions.close();
+      if (!signal.aborted) await this.#ending.part();
       control.abort();
       await Promise.all([...loops, this.#delivery.close(), this.#versions.close()]);
     }
@@ -85,7 +109,8 @@ export class Driver {
         await this.#recover(error, ++failures);
       }
       if (!attended) continue;
-      if (status.report.refusal) throw errorOf(status.report.refusal);
+      const refusal = this.#fatalRefusal();
+      if (refusal) throw errorOf(refusal);
       if (this.#delivery.lastingFailure && !this.#versions.isSwitching)
         throw this.#delivery.lastingFailure;
       if (status.isAtRest) return;
@@ -93,23 +118,28 @@ export class Driver {
   }
 
   async #turn(): Promise<void> {
-    const { status, signal } = this.#term;
-    const { stopping, member, attended } = this.#options;
-    if (this.#desired) await this.#versions.follow(this.#desired);
-    if (attended && status.report.refusal) return;
+    const { status, signal, environment } = this.#term;
+    const { stopping, member } = this.#options;
+    const { desired } = this.#orders;
+    if (!desired || (status.isAtRest && status.report.revision === desired.revision))
+      return this.#idle();
+    if (status.isAtRest) status.noteRunning();
+    await this.#versions.follow(desired);
+    if (this.#fatalRefusal()) return;
     const version = this.#versions.current;
     if (this.#versions.isSwitching) await this.#makeWayForCandidate();
-    else if (status.isAtRest) return this.#idle();
     if (!version) return stopping.reason ? this.#comeToRest('stopped') : this.#idle();
-    const { stop, trigger, checkpoint } = version.plan.spec;
-    member.ttlMs = durationMs(checkpoint.leaseTtl);
+    const { spec } = version.plan;
+    member.ttlMs = durationMs(spec.checkpoint.leaseTtl);
 
+    if (!stopping.reason) await this.#conditions.watch(desired.revision, spec, signal);
+    const stop = this.#orders.manner;
     if (stopping.reason) {
-      status.update({ state: 'stopping', stopReason: stopping.reason });
-      stopping.enforce(stop);
+      this.#conditions.forget();
+      this.#orders.enforce();
       if (stop.mode !== 'drain' || stopping.signal.aborted) return this.#comeToRest('stopped');
     }
-    const ending = stopping.reason !== undefined || trigger.availableNow ? stop : undefined;
+    const ending = stopping.reason !== undefined || spec.trigger.availableNow ? stop : undefined;
     const isDue = (): boolean =>
       ending !== undefined || version.trigger.waitMs(performance.now()) === 0;
     if (!isDue() || !this.#delivery.hasRoom) {
@@ -118,6 +148,7 @@ export class Driver {
       return this.#idle(isDue() ? undefined : version.trigger.waitMs(performance.now()));
     }
 
+    const lookedAtMs = environment.nowMs();
     const hasMore = await withSignal([signal, stopping.signal], (batch) =>
       runBatch({
         term: this.#term,
@@ -129,9 +160,17 @@ export class Driver {
       }),
     );
     status.clearProblem('batch');
+    this.#conditions.noteLook(lookedAtMs);
     if (hasMore) return;
     if (ending) return this.#comeToRest(stopping.reason ? 'stopped' : 'completed');
     await this.#versions.settle();
+  }
+
+  /** `weir run` ends if its own manifest is refused, but not for what others ask of it later. */
+  #fatalRefusal(): Problem | undefined {
+    const { revision, refusal } = this.#term.status.report;
+    const isFatal = revision === this.#firstRevision || !this.#versions.current;
+    return this.#options.attended && isFatal ? refusal : undefined;
   }
 
   #idle(limitMs = WATCH_EVERY_MS): Promise<void> {
@@ -145,24 +184,9 @@ export class Driver {
       await this.#idle();
   }
 
-  /** Delivers what is committed, unless the stop has become immediate, and reports the end. */
   async #comeToRest(state: 'stopped' | 'completed'): Promise<void> {
-    const { status, signal } = this.#term;
-    const { stopping } = this.#options;
-    if (this.#versions.isSwitching) await this.#versions.settle();
     // One turn at a time, so that a new spec can still mend a sink that holds the stop up.
-    if (!this.#delivery.isDrained && !stopping.signal.aborted) return this.#idle();
-    await this.#versions.settle();
-    await this.#delivery.close();
-    this.#housekeeping.sweepSoon();
-    await withSignal([signal, stopping.signal], (tidying) =>
-      this.#housekeeping.tidy(tidying.signal),
-    ).catch((error: unknown) => {
-      if (!stopping.signal.aborted) throw error;
-    });
-    status.clearProblem('batch');
-    status.update({ state, stopReason: stopping.reason });
-    await status.write();
+    if (!(await this.#ending.tryToRest(state))) await this.#idle();
   }
 
   async #recover(error: unknown, failures: number): Promise<void> {
@@ -185,7 +209,7 @@ export class Driver {
     const untilMs = performance.now() + backoffMs(failures);
     const situation = (): string =>
       [
-        this.#desired?.revision,
+        this.#orders.desired?.revision,
         stopping.reason,
         stopping.signal.aborted,
         member.description.leaving,
@@ -196,41 +220,5 @@ export class Driver {
     ) {
       await this.#idle(untilMs - performance.now());
     }
-  }
-
-  /** What is committed goes out first, so that the next driver has nothing to repeat. */
-  async #part(): Promise<void> {
-    const { journal, status, signal } = this.#term;
-    await withSignal([signal, AbortSignal.timeout(PARTING_DELIVERY_MS)], (parting) =>
-      this.#delivery.drain(parting.signal, ({ failure }) => failure === undefined),
-    );
-    if (this.#delivery.withoutDelivered(journal.head) !== journal.head) {
-      await journal.commit((head) => this.#delivery.withoutDelivered(head)).catch(() => undefined);
-    }
-    await status.write().catch(() => undefined);
-  }
-
-  async #watch(): Promise<void> {
-    const { signal, status, triage } = this.#term;
-    while (!signal.aborted) {
-      await pause(WATCH_EVERY_MS, signal);
-      const stop = this.#versions.current?.plan.spec.stop;
-      if (stop) this.#options.stopping.enforce(stop);
-      if (signal.aborted) return;
-      await this.#readControl().then(
-        () => status.clearProblem('control'),
-        (error: unknown) => status.noteProblem('control', triage(error)),
-      );
-    }
-  }
-
-  async #readControl(): Promise<void> {
-    const { stopping, attended } = this.#options;
-    const desired = await readDesired(this.#term.journal.checkpoint);
-    if (!desired || JSON.stringify(desired) === JSON.stringify(this.#desired)) return;
-    if (desired.stop) stopping.begin('Suspended');
-    else if (!attended) stopping.cancel();
-    this.#desired = desired;
-    this.#term.events.notify();
   }
 }

@@ -27,7 +27,12 @@ export class Status {
 
   get report(): Report {
     const problems = [...this.#problems.values()];
-    return { ...this.#report, problem: problems.find(isLasting) ?? problems[0] };
+    const last = this.#journal.head.lastUpgrade;
+    return {
+      ...this.#report,
+      problem: problems.find(isLasting) ?? problems[0],
+      lastUpgrade: last && { time: new Date(last.atMs).toISOString(), snapshot: last.snapshot },
+    };
   }
 
   get isAtRest(): boolean {
@@ -36,6 +41,15 @@ export class Status {
 
   update(fields: Partial<Report>): void {
     this.#report = { ...this.#report, ...fields };
+  }
+
+  noteRunning(): void {
+    this.update({
+      state: 'running',
+      stopReason: undefined,
+      stoppingSinceMs: undefined,
+      cutShort: undefined,
+    });
   }
 
   noteBatch(progress: Progress): void {

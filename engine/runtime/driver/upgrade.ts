@@ -4,6 +4,7 @@ import type { Update } from '../../checkpoint/journal.ts';
 import { EMPTY_LEDGER } from '../../checkpoint/ledger.ts';
 import type { Manifest, SourceRecord, StepRecord } from '../../checkpoint/manifest.ts';
 import { writeTextSegment } from '../../checkpoint/segment.ts';
+import { commitChangeToState } from '../../checkpoint/snapshots.ts';
 import { type Change, planChange } from '../../migration/change.ts';
 import { isStateful, type Plan } from '../../plan/plan.ts';
 import { START_OF_TIME } from '../../steps/operator.ts';
@@ -51,7 +52,8 @@ export async function followDuckdb(term: Term, plan: Plan): Promise<void> {
   const change = await planChange(plan, plan, journal.head);
   const attempt = journal.begin();
   try {
-    await journal.commit(await prepareUpgrade(term, attempt, plan, change));
+    const upgrade = await prepareUpgrade(term, attempt, plan, change);
+    await commitChangeToState(journal, term.environment.nowMs(), upgrade);
   } finally {
     journal.end(attempt);
   }

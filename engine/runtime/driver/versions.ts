@@ -3,17 +3,21 @@
 import type { Desired } from '../../checkpoint/control.ts';
 import type { Update } from '../../checkpoint/journal.ts';
 import type { Manifest } from '../../checkpoint/manifest.ts';
+import { pendingRestore } from '../../checkpoint/restore.ts';
+import { commitChangeToState } from '../../checkpoint/snapshots.ts';
 import { planChange } from '../../migration/change.ts';
 import type { Plan } from '../../plan/plan.ts';
 import { connectorContext, durabilityOf } from '../environment.ts';
-import type { Preparer } from '../preparer.ts';
+import { engineSpec, type Preparer } from '../preparer.ts';
 import { isLasting, problemOf } from '../problems.ts';
 import { hashPlan, readPlan } from '../stored-plan.ts';
 import type { Parent } from '../tasks.ts';
 import { withSignal } from '../wakeup.ts';
 import type { Delivery } from './delivery.ts';
 import { Readers } from './readers.ts';
+import { restoreSnapshot } from './restore.ts';
 import { routesOf } from './route.ts';
+import type { Stopping } from './stopping.ts';
 import type { Term } from './term.ts';
 import { Trigger } from './trigger.ts';
 import { followDuckdb, prepareUpgrade } from './upgrade.ts';
@@ -30,22 +34,26 @@ interface Candidate extends Version {
   readonly revision: string;
   readonly attempt: string;
   readonly upgrade: Update;
+  /** Whether the head is to be pinned before the switch. */
+  readonly needsSnapshot: boolean;
 }
 
 export class Versions {
   readonly #term: Term;
   readonly #preparer: Preparer;
   readonly #delivery: Delivery;
+  readonly #stopping: Stopping;
   #running: Version | undefined;
   #candidate: Candidate | undefined;
-  #followed: string | undefined;
+  #followed: Desired | undefined;
   /** Executors trust their state only within one history, and a dropped candidate was a dead end. */
   #history: string;
 
-  constructor(term: Term, preparer: Preparer, delivery: Delivery) {
+  constructor(term: Term, preparer: Preparer, delivery: Delivery, stopping: Stopping) {
     this.#term = term;
     this.#preparer = preparer;
     this.#delivery = delivery;
+    this.#stopping = stopping;
     this.#history = term.journal.newId();
   }
 
@@ -68,34 +76,36 @@ export class Versions {
     return plan && { plan: plan.segment, state, steps, history: this.#history };
   }
 
-  async follow({ revision, spec }: Desired): Promise<void> {
-    if (revision === this.#followed) return;
-    const { journal, status } = this.#term;
+  async follow(desired: Desired): Promise<void> {
+    const { revision, snapshotIn } = desired;
+    const { status, triage } = this.#term;
+    const refusal = status.report.revision === revision ? status.report.refusal : undefined;
+    // Only a snapshot can turn up under an unchanged spec.
+    const lacksSnapshot = refusal?.reason === 'SnapshotNotFound';
+    const isSamePlace = snapshotIn === this.#followed?.snapshotIn;
+    if (revision === this.#followed?.revision && (!lacksSnapshot || isSamePlace)) return;
     await this.#dropCandidate();
-    const stored =
-      this.#running?.plan ??
-      (journal.head.plan && (await readPlan(journal.checkpoint, journal.head.plan.segment)));
-    // Afresh, since a stop may have sealed its sources and closed its sinks.
-    if (stored) await this.#adopt(this.#versionOf(stored));
-    if (stored) await followDuckdb(this.#term, stored);
-    const wasRefused = status.report.revision === revision && status.report.refusal !== undefined;
+    await this.#reopen();
     try {
-      if (!wasRefused || !stored)
-        await this.#propose(revision, await this.#preparer.plan(spec, stored), stored);
+      if (!refusal || lacksSnapshot || !this.#running) await this.#consider(desired);
     } catch (error) {
-      if (!isLasting(problemOf(this.#term.triage(error)))) throw error;
-      this.#refuse(revision, error);
+      const problem = problemOf(triage(error));
+      // The resume is a new revision, and takes the change up again.
+      if (problem.reason === 'Abandoned') this.#accept(revision);
+      else if (isLasting(problem)) this.#refuse(revision, error);
+      else throw error;
     }
-    this.#followed = revision;
+    this.#followed = desired;
   }
 
   /** Commits on top of the switch to the candidate, if there is one. */
   async commit(update: Update = (head) => head): Promise<void> {
-    const { journal, events } = this.#term;
+    const { journal, events, environment } = this.#term;
     const candidate = this.#candidate;
-    await journal.commit((head) =>
-      update(this.#delivery.withoutDelivered(candidate?.upgrade(head) ?? head)),
-    );
+    const whole: Update = (head) =>
+      update(this.#delivery.withoutDelivered(candidate?.upgrade(head) ?? head));
+    if (candidate?.needsSnapshot) await commitChangeToState(journal, environment.nowMs(), whole);
+    else await journal.commit(whole);
     events.notify();
     if (!candidate) return;
     this.#candidate = undefined;
@@ -110,9 +120,9 @@ export class Versions {
     if (this.#candidate || this.#delivery.withoutDelivered(head) !== head) await this.commit();
   }
 
-  /** Goes back to the running version after the candidate has failed. False if there is none. */
+  /** Goes back to the running version after the candidate has failed. False for a first version. */
   async fallBack(error: unknown): Promise<boolean> {
-    if (!this.#candidate || !this.#running) return false;
+    if (!this.#candidate || !this.#term.journal.head.plan) return false;
     this.#refuse(this.#candidate.revision, error);
     await this.#dropCandidate();
     return true;
@@ -122,19 +132,56 @@ export class Versions {
     await Promise.all([this.#running?.readers.close(), this.#candidate?.readers.close()]);
   }
 
+  /** Afresh, since a stop may have sealed its sources and closed its sinks. */
+  async #reopen(): Promise<void> {
+    if (this.#term.journal.head.plan?.restored) return;
+    const stored = await this.#storedPlan();
+    if (!stored) return;
+    await this.#adopt(this.#versionOf(stored));
+    await followDuckdb(this.#term, stored);
+  }
+
+  async #storedPlan(): Promise<Plan | undefined> {
+    const { checkpoint, head } = this.#term.journal;
+    return this.#running?.plan ?? (head.plan && (await readPlan(checkpoint, head.plan.segment)));
+  }
+
+  async #consider(desired: Desired): Promise<void> {
+    const { revision, spec } = desired;
+    const { journal } = this.#term;
+    const from = pendingRestore(engineSpec(spec).restoreFrom, journal.head);
+    // A stop comes before a restore, which then waits for the resume.
+    if (from && this.#stopping.reason) return this.#accept(revision);
+    if (from) {
+      const parts = { preparer: this.#preparer, delivery: this.#delivery };
+      await restoreSnapshot(this.#abandonable(), parts, desired, from);
+      const ended = this.#running;
+      [this.#running, this.#history] = [undefined, journal.newId()];
+      await ended?.readers.close();
+    }
+    const stored = await this.#storedPlan();
+    await this.#propose(revision, await this.#preparer.plan(spec, stored), stored);
+  }
+
+  /** The term, for work that a stop's timeout ends too. */
+  #abandonable(): Term {
+    return { ...this.#term, signal: AbortSignal.any([this.#term.signal, this.#stopping.signal]) };
+  }
+
   async #propose(revision: string, plan: Plan, stored: Plan | undefined): Promise<void> {
     const { journal, environment } = this.#term;
-    if (hashPlan(plan) === journal.head.plan?.hash) return this.#accept(revision);
+    if (this.#running && hashPlan(plan) === journal.head.plan?.hash) return this.#accept(revision);
     const change = await planChange(stored, plan, journal.head);
     const durability = durabilityOf(environment, plan.spec);
-    if (!stored || durability !== durabilityOf(environment, stored.spec))
+    if (!this.#running || durability !== durabilityOf(environment, this.#running.plan.spec))
       await environment.verifyStore(durability);
     journal.checkpoint.setDurability(durability);
     await this.#drainRemovedSinks(plan);
     const attempt = journal.begin();
     try {
-      const upgrade = await prepareUpgrade(this.#term, attempt, plan, change);
-      this.#candidate = { ...this.#versionOf(plan), revision, attempt, upgrade };
+      const upgrade = await prepareUpgrade(this.#abandonable(), attempt, plan, change);
+      const needsSnapshot = change.changesState && this.#running !== undefined;
+      this.#candidate = { ...this.#versionOf(plan), revision, attempt, upgrade, needsSnapshot };
     } catch (error) {
       journal.end(attempt);
       throw error;
@@ -144,7 +191,7 @@ export class Versions {
   }
 
   async #drainRemovedSinks({ spec }: Plan): Promise<void> {
-    const { journal, signal, environment } = this.#term;
+    const { journal, signal, environment } = this.#abandonable();
     const isRemoved = (name: string): boolean =>
       !routesOf(spec, '').some((route) => route.name === name);
     await withSignal([signal, AbortSignal.timeout(REMOVED_SINK_WAIT_MS)], (control) =>
@@ -183,12 +230,7 @@ export class Versions {
   }
 
   #accept(revision: string): void {
-    const { status } = this.#term;
-    const afresh =
-      status.report.revision === revision
-        ? {}
-        : ({ state: 'running', stopReason: undefined } as const);
-    status.update({ revision, refusal: undefined, ...afresh });
+    this.#term.status.update({ revision, refusal: undefined });
   }
 
   #refuse(revision: string, error: unknown): void {

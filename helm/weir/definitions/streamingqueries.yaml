@@ -1761,6 +1761,178 @@ spec:
                       pattern: ^ *(?:([0-9]{1,9}(?:\.[0-9]{1,6})?)
                         *(?:(milliseconds?|ms)|(seconds?|secs?|s)|(minutes?|mins?|m)|(hours?|h)|(days?|d)|(weeks?|w))
                         *)+$
+                    when:
+                      description: Conditions, any of which stops the query by itself.
+                      maxItems: 16
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-validations:
+                          - rule: "(has(self.file) ? 1 : 0) + (has(self.redisKey) ? 1 : 0) +
+                              (has(self.message) ? 1 : 0) + (has(self.postgres)
+                              ? 1 : 0) + (has(self.idleFor) ? 1 : 0) +
+                              (has(self.at) ? 1 : 0) == 1"
+                            message: set exactly one of file, redisKey, message, postgres, idleFor, at
+                          - rule: "!has(self.redis) || has(self.redisKey)"
+                            message: redis goes only with redisKey
+                        properties:
+                          file:
+                            description: Stops once this path exists.
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                          redisKey:
+                            description: Stops once this Redis key is set.
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                          redis:
+                            description: Where redisKey is.
+                            type: object
+                            x-kubernetes-validations:
+                              - rule: "(has(self.url) ? 1 : 0) + (has(self.urlFrom) ? 1 : 0) <= 1"
+                                message: set at most one of url, urlFrom
+                            properties:
+                              url:
+                                description: "The Redis to use. Default: the query's checkpoint Redis."
+                                type: string
+                                minLength: 1
+                                maxLength: 4096
+                              urlFrom:
+                                description: The url, from a Secret.
+                                type: object
+                                required:
+                                  - secretKeyRef
+                                properties:
+                                  secretKeyRef:
+                                    description: A key of a Secret in the query's namespace.
+                                    type: object
+                                    required:
+                                      - name
+                                      - key
+                                    properties:
+                                      name:
+                                        description: The Secret's name.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                      key:
+                                        description: The key within it.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^\.?[-\w][-.\w]*$
+                          message:
+                            description: Stops once a stream gets a new entry.
+                            type: object
+                            required:
+                              - stream
+                            x-kubernetes-validations:
+                              - rule: "(has(self.url) ? 1 : 0) + (has(self.urlFrom) ? 1 : 0) <= 1"
+                                message: set at most one of url, urlFrom
+                            properties:
+                              url:
+                                description: "The Redis to use. Default: the query's checkpoint Redis."
+                                type: string
+                                minLength: 1
+                                maxLength: 4096
+                              urlFrom:
+                                description: The url, from a Secret.
+                                type: object
+                                required:
+                                  - secretKeyRef
+                                properties:
+                                  secretKeyRef:
+                                    description: A key of a Secret in the query's namespace.
+                                    type: object
+                                    required:
+                                      - name
+                                      - key
+                                    properties:
+                                      name:
+                                        description: The Secret's name.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                      key:
+                                        description: The key within it.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^\.?[-\w][-.\w]*$
+                              stream:
+                                description: The Redis stream to listen to.
+                                type: string
+                                minLength: 1
+                                maxLength: 4096
+                          postgres:
+                            description: Stops once a query in Postgres returns true.
+                            type: object
+                            required:
+                              - sql
+                            x-kubernetes-validations:
+                              - rule: "(has(self.url) ? 1 : 0) + (has(self.urlFrom) ? 1 : 0) == 1"
+                                message: set exactly one of url, urlFrom
+                            properties:
+                              url:
+                                description: The database, as postgres://USER:PASSWORD@HOST:PORT/NAME.
+                                type: string
+                                minLength: 1
+                                maxLength: 4096
+                              urlFrom:
+                                description: The url, from a Secret.
+                                type: object
+                                required:
+                                  - secretKeyRef
+                                properties:
+                                  secretKeyRef:
+                                    description: A key of a Secret in the query's namespace.
+                                    type: object
+                                    required:
+                                      - name
+                                      - key
+                                    properties:
+                                      name:
+                                        description: The Secret's name.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                      key:
+                                        description: The key within it.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^\.?[-\w][-.\w]*$
+                              sql:
+                                description: A SELECT of one boolean.
+                                type: string
+                                minLength: 1
+                                maxLength: 262144
+                          idleFor:
+                            description: Stops once no source has had input for this long.
+                            type: string
+                            maxLength: 64
+                            pattern: ^ *(?:([0-9]{1,9}(?:\.[0-9]{1,6})?)
+                              *(?:(milliseconds?|ms)|(seconds?|secs?|s)|(minutes?|mins?|m)|(hours?|h)|(days?|d)|(weeks?|w))
+                              *)+$
+                          at:
+                            description: Stops at this time, such as 2026-01-31T09:00:00Z.
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                restoreFrom:
+                  description: Starts from a snapshot, or rewinds to it, once.
+                  type: object
+                  required:
+                    - snapshot
+                  properties:
+                    snapshot:
+                      description: A QuerySnapshot, or one of the query's automatic snapshots.
+                      type: string
+                      maxLength: 128
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    id:
+                      description: A new value restores the same snapshot again.
+                      type: string
+                      minLength: 1
+                      maxLength: 4096
                 checkpoint:
                   description: Where and how offsets and state are kept.
                   type: object
@@ -1789,6 +1961,24 @@ spec:
                         - memory
                         - fsync
                         - replica
+                    snapshots:
+                      description: Takes snapshots on a schedule.
+                      type: object
+                      required:
+                        - every
+                      properties:
+                        every:
+                          description: How often, if there has been a batch since the last.
+                          type: string
+                          maxLength: 64
+                          pattern: ^ *(?:([0-9]{1,9}(?:\.[0-9]{1,6})?)
+                            *(?:(milliseconds?|ms)|(seconds?|secs?|s)|(minutes?|mins?|m)|(hours?|h)|(days?|d)|(weeks?|w))
+                            *)+$
+                        keep:
+                          description: "How many are kept. Default: 3."
+                          type: integer
+                          minimum: 1
+                          maximum: 100
                     onDelete:
                       description: "What deleting the query does to its checkpoint. Default: retain."
                       type: string
@@ -2123,6 +2313,20 @@ spec:
                 stopReason:
                   description: Why the query stopped.
                   type: string
+                lastUpgrade:
+                  description: The last change to state, or restore.
+                  type: object
+                  required:
+                    - time
+                    - snapshot
+                  properties:
+                    time:
+                      description: When it was committed.
+                      type: string
+                      format: date-time
+                    snapshot:
+                      description: The snapshot from just before it, for restoreFrom.
+                      type: string
                 watermark:
                   description: The least of the sources' watermarks.
                   type: object

@@ -1,0 +1,125 @@
+// A restore commits a pinned manifest again. It brings back offsets, state and the Plan that they
+// belong to, under a new lineage, so that sinks take what is written again.
+import type { RestoreFrom } from '../../crds/snapshot.ts';
+import { WeirError } from '../errors.ts';
+import { type Journal, readPin } from './journal.ts';
+import { type Manifest, segmentsOf, type SinkRecord } from './manifest.ts';
+import { readSegment, type SegmentRef, writeSegment } from './segment.ts';
+import { commitChangeToState } from './snapshots.ts';
+import type { Checkpoint } from './store.ts';
+
+export interface Restore {
+  readonly from: RestoreFrom;
+  /** The checkpoint that has the snapshot. */
+  readonly source: Checkpoint;
+  readonly manifest: Manifest;
+}
+
+/** What the spec asks to be restored, unless that has been done. */
+export function pendingRestore(
+  from: RestoreFrom | undefined,
+  head: Manifest | undefined,
+): RestoreFrom | undefined {
+  const isDone = head?.restores?.some(
+    ({ snapshot, id }) => snapshot === from?.snapshot && id === from.id,
+  );
+  return isDone ? undefined : from;
+}
+
+export async function findRestore(source: Checkpoint, from: RestoreFrom): Promise<Restore> {
+  const manifest = await fromSource(from, () => readPin(source, from.snapshot));
+  if (!manifest) throw snapshotNotFound(from);
+  return { from, source, manifest };
+}
+
+export function snapshotNotFound({ snapshot }: RestoreFrom): WeirError {
+  const message = `spec.restoreFrom.snapshot: there is no snapshot ${snapshot} in this query's checkpoint store. See weir snapshot --list`;
+  return new WeirError('invalid', 'SnapshotNotFound', message);
+}
+
+/** Until a Plan is committed on top of it, the restored checkpoint does not run. */
+export function commitRestore(journal: Journal, restore: Restore, nowMs: number): Promise<void> {
+  const { from, source } = restore;
+  const isOwn = source.id === journal.checkpoint.id;
+  return journal.attempt(async (attempt) => {
+    const copy = isOwn ? undefined : await copyInto(journal.checkpoint, attempt, restore);
+    const update = (head: Manifest): Manifest => {
+      // Looked up in the commit's own turn, since a pin that is dropped takes its segments along.
+      const pinned = copy ?? journal.pins.get(from.snapshot);
+      return pinned ? restored(head, pinned, from, attempt) : head;
+    };
+    if (journal.head.plan) await commitChangeToState(journal, nowMs, update);
+    else await journal.commit(update);
+    if (pendingRestore(from, journal.head)) throw snapshotNotFound(from);
+  });
+}
+
+function restored(head: Manifest, pinned: Manifest, from: RestoreFrom, attempt: string): Manifest {
+  const delivered = head.sinks.map(({ name, pieces, undelivered }) => ({
+    sink: name,
+    pieces: pieces - undelivered.length,
+  }));
+  const restores = [...(head.restores ?? []), { ...from, ended: head.lineage, delivered }];
+  const known = restores.find(({ ended }) => ended === pinned.lineage)?.delivered ?? [];
+  const nextRowId = Math.max(head.state.nextRowId, pinned.state.nextRowId);
+  return {
+    ...pinned,
+    pinned: undefined,
+    lineage: attempt,
+    plan: pinned.plan && { ...pinned.plan, restored: true },
+    state: { ...pinned.state, version: attempt, nextRowId },
+    sinks: pinned.sinks.map((sink) =>
+      stillOwed(sink, known.find((each) => each.sink === sink.name)?.pieces ?? 0),
+    ),
+    owners: head.owners,
+    lastUpgrade: head.lastUpgrade,
+    restores,
+  };
+}
+
+/** Output from before the snapshot is never computed again, so what a sink lacks of it goes along. */
+function stillOwed({ name, undelivered }: SinkRecord, delivered: number): SinkRecord {
+  const owed = undelivered
+    .filter(({ number }) => number > delivered)
+    .map((piece, index) => ({ ...piece, number: index + 1 }));
+  return { name, pieces: owed.length, undelivered: owed };
+}
+
+/** The other query's waiting output stays behind: it is for that query's sinks. */
+async function copyInto(
+  checkpoint: Checkpoint,
+  attempt: string,
+  { from, source, manifest }: Restore,
+): Promise<Manifest> {
+  const copy = structuredClone({ ...manifest, sinks: [] });
+  for (const [index, segment] of segmentsOf(copy).entries()) {
+    const name = `${attempt}.copy-${index}`;
+    Object.assign(segment, await writeSegment(checkpoint, name, chunksOf(source, segment, from)));
+  }
+  return copy;
+}
+
+async function* chunksOf(
+  source: Checkpoint,
+  segment: SegmentRef,
+  from: RestoreFrom,
+): AsyncGenerator<Buffer> {
+  try {
+    yield* readSegment(source, segment);
+  } catch (error) {
+    throw isGone(error) ? snapshotNotFound(from) : error;
+  }
+}
+
+function fromSource<T>(from: RestoreFrom, read: () => Promise<T>): Promise<T> {
+  return read().catch((error: unknown) => {
+    throw isGone(error) ? snapshotNotFound(from) : error;
+  });
+}
+
+/** Another query's loss must not pass for this one's. */
+function isGone(error: unknown): boolean {
+  return (
+    error instanceof WeirError && ['CheckpointMissing', 'SegmentMissing'].includes(error.reason)
+  );
+}

@@ -1,0 +1,167 @@
+// A snapshot is a pinned manifest. Only the lease holder pins and unpins, so anyone else leaves a
+// request beside the control record; while there is no driver, they take the lease and serve it.
+import { z } from 'zod';
+import type { SnapshotSchedule } from '../../crds/snapshot.ts';
+import { durationMs } from '../../crds/duration.ts';
+import type { Durability } from '../../crds/streaming-query.ts';
+import { WeirError } from '../errors.ts';
+import { readDesired } from './control.ts';
+import { Journal, readPin, type Update } from './journal.ts';
+import { type Manifest, type Origin, segmentsOf } from './manifest.ts';
+import type { Checkpoint, CheckpointStore } from './store.ts';
+
+const REQUEST_PREFIX = 'snapshot.';
+const CHANGE_PREFIX = 'before-change-';
+const SCHEDULE_PREFIX = 'scheduled-';
+const CHANGES_KEPT = 3;
+const STAND_IN_TTL_MS = 10_000;
+
+const durabilitySetting = z.object({
+  checkpoint: z.object({ durability: z.enum(['memory', 'fsync', 'replica']) }),
+});
+
+export interface Snapshot {
+  readonly name: string;
+  readonly origin: Origin;
+  readonly takenAt: string;
+  readonly batches: number;
+  readonly bytes: number;
+}
+
+export function describeSnapshot(name: string, manifest: Manifest): Snapshot {
+  const { origin = 'request', atMs = 0 } = manifest.pinned ?? {};
+  const bytes = segmentsOf(manifest).reduce((sum, segment) => sum + segment.bytes, 0);
+  const takenAt = new Date(atMs).toISOString();
+  return { name, origin, takenAt, batches: manifest.nextBatchId, bytes };
+}
+
+/**
+ * One step towards there being a snapshot of this name: ask again until it gives one. Asking for an
+ * automatic snapshot keeps it for good.
+ */
+export async function askToTake(
+  store: CheckpointStore,
+  id: string,
+  name: string,
+): Promise<Snapshot | undefined> {
+  const checkpoint = store.open(id, { durability: 'memory' });
+  const before = await readPin(checkpoint, name);
+  if (!before && [CHANGE_PREFIX, SCHEDULE_PREFIX].some((prefix) => name.startsWith(prefix))) {
+    const message = `there is no automatic snapshot ${name}, and names like it are kept for those. Choose another name`;
+    throw new WeirError('invalid', 'NameReserved', message);
+  }
+  if (before?.pinned?.origin !== 'request') await ask(store, checkpoint, name, 'take');
+  const pin = await readPin(checkpoint, name);
+  return pin?.pinned?.origin === 'request' ? describeSnapshot(name, pin) : undefined;
+}
+
+/** One step towards there being no snapshot of this name: ask again until it gives true. */
+export async function askToDrop(
+  store: CheckpointStore,
+  id: string,
+  name: string,
+): Promise<boolean> {
+  const checkpoint = store.open(id, { durability: 'memory' });
+  // In this order, since a request is removed only after the pin that it asks for is made.
+  const isGone = async (): Promise<boolean> =>
+    !(await checkpoint.readRecord(REQUEST_PREFIX + name)) && !(await readPin(checkpoint, name));
+  if (!(await isGone())) await ask(store, checkpoint, name, 'drop');
+  return isGone();
+}
+
+export async function serveRequests(journal: Journal, nowMs: number): Promise<void> {
+  const { checkpoint, lease } = journal;
+  for (const [record, request] of await checkpoint.readRecords(REQUEST_PREFIX)) {
+    const name = record.slice(REQUEST_PREFIX.length);
+    if (request === 'drop') await journal.unpin(name);
+    else if (journal.head.plan) await journal.pin(name, { origin: 'request', atMs: nowMs });
+    else continue;
+    await checkpoint.writeRecord(record, undefined, lease);
+  }
+}
+
+/** An idle query takes none, so that copies of one moment do not push the older ones out. */
+export async function followSchedule(
+  journal: Journal,
+  { every, keep }: SnapshotSchedule,
+  nowMs: number,
+): Promise<void> {
+  const { head } = journal;
+  const last = journal.pins.get(namesFrom(journal, 'schedule').at(-1) ?? '');
+  const isSame = last?.lineage === head.lineage && last.nextBatchId === head.nextBatchId;
+  const isDue = nowMs - (last?.pinned?.atMs ?? -Infinity) >= durationMs(every);
+  const stamp = new Date(nowMs).toISOString().slice(0, 19).replace(/[-:]/g, '').replace('T', '-');
+  const name = SCHEDULE_PREFIX + stamp;
+  if (head.nextBatchId > 0 && isDue && !isSame && !journal.pins.has(name))
+    await journal.pin(name, { origin: 'schedule', atMs: nowMs });
+  for (const old of namesFrom(journal, 'schedule').slice(0, -keep)) await journal.unpin(old);
+}
+
+/** Pins the head, then commits. A try that was cut short leaves a pin that the next one replaces. */
+export async function commitChangeToState(
+  journal: Journal,
+  atMs: number,
+  update: Update,
+): Promise<void> {
+  const number = (journal.head.lastUpgrade?.number ?? 0) + 1;
+  const snapshot = CHANGE_PREFIX + number;
+  await journal.pin(snapshot, { origin: 'change', atMs });
+  await journal.commit((head) => ({ ...update(head), lastUpgrade: { number, atMs, snapshot } }));
+}
+
+export async function dropOldChanges(journal: Journal): Promise<void> {
+  const oldestKept = (journal.head.lastUpgrade?.number ?? 0) - CHANGES_KEPT + 1;
+  for (const name of namesFrom(journal, 'change')) {
+    if (Number(name.slice(CHANGE_PREFIX.length)) < oldestKept) await journal.unpin(name);
+  }
+}
+
+/** Does the lease holder's work in its absence. False, with nothing done, if there is one. */
+export async function standIn(
+  store: CheckpointStore,
+  id: string,
+  work: (journal: Journal) => Promise<void>,
+): Promise<boolean> {
+  const checkpoint = store.open(id, { durability: 'memory' });
+  if (await checkpoint.leaseHolder()) return false;
+  const { spec } = (await readDesired(checkpoint)) ?? {};
+  const chosen = durabilitySetting.safeParse(spec).data?.checkpoint.durability;
+  checkpoint.setDurability(chosen ?? (await bestDurability(store)));
+  const lease = await checkpoint.acquireLease('stand-in', STAND_IN_TTL_MS);
+  if (!lease) return false;
+  try {
+    const journal = await Journal.open(checkpoint, lease, AbortSignal.timeout(STAND_IN_TTL_MS));
+    await work(journal);
+    await journal.sweep();
+    return true;
+  } finally {
+    await checkpoint.releaseLease(lease).catch(() => undefined);
+  }
+}
+
+function bestDurability(store: CheckpointStore): Promise<Durability> {
+  return store.verify('fsync').then(
+    () => 'fsync',
+    () => 'memory',
+  );
+}
+
+async function ask(
+  store: CheckpointStore,
+  checkpoint: Checkpoint,
+  name: string,
+  request: 'take' | 'drop',
+): Promise<void> {
+  await checkpoint.writeRecord(REQUEST_PREFIX + name, request);
+  // Before the first commit there is nothing to pin, and the first driver should not be kept waiting.
+  if (request === 'take' && !(await checkpoint.readHead())) return;
+  await standIn(store, checkpoint.id, (journal) => serveRequests(journal, Date.now()));
+}
+
+/** Oldest first. */
+function namesFrom({ pins }: Journal, origin: Origin): string[] {
+  return [...pins]
+    .filter(([, { pinned }]) => pinned?.origin === origin)
+    .sort(([, a], [, b]) => (a.pinned?.atMs ?? 0) - (b.pinned?.atMs ?? 0))
+    .map(([name]) => name);
+}

@@ -1,0 +1,100 @@
+// What the driver is told to do: it watches the control record, and begins, times and calls off stops.
+import { z } from 'zod';
+import { stop, type StopSpec } from '../../../crds/stop.ts';
+import { type Desired, readDesired } from '../../checkpoint/control.ts';
+import { pause } from '../wakeup.ts';
+import type { Stopping } from './stopping.ts';
+import type { Term } from './term.ts';
+
+export const WATCH_EVERY_MS = 200;
+
+const manner = stop.omit({ when: true }).strip().prefault({});
+const withManner = z.object({ stop: manner });
+
+export class Orders {
+  readonly #term: Term;
+  readonly #stopping: Stopping;
+  readonly #attended: boolean;
+  #desired: Desired | undefined;
+  #manner: StopSpec = manner.parse(undefined);
+
+  constructor(term: Term, { stopping, attended }: { stopping: Stopping; attended: boolean }) {
+    this.#term = term;
+    this.#stopping = stopping;
+    this.#attended = attended;
+  }
+
+  get desired(): Desired | undefined {
+    return this.#desired;
+  }
+
+  /** How to stop. It is the desired spec that says, even one that is refused for something else. */
+  get manner(): StopSpec {
+    return this.#manner;
+  }
+
+  async read(): Promise<void> {
+    const desired = await readDesired(this.#term.journal.checkpoint);
+    const before = this.#desired;
+    if (!desired || JSON.stringify(desired) === JSON.stringify(before)) return;
+    this.#desired = desired;
+    this.#manner = withManner.safeParse(desired.spec).data?.stop ?? this.#manner;
+    if (before) this.#callOff(before, desired);
+    else if (!this.#attended) this.#inherit(desired);
+    if (desired.stop) this.#stopping.begin('Suspended');
+    this.#term.events.notify();
+  }
+
+  async watch(term: AbortController): Promise<void> {
+    const { signal, status, triage } = this.#term;
+    // Apart from the reading, which an outage of the store holds up.
+    const timer = setInterval(() => this.enforce(), WATCH_EVERY_MS / 2);
+    while (!signal.aborted) {
+      await pause(WATCH_EVERY_MS, signal);
+      if (signal.aborted) break;
+      try {
+        await this.read();
+        status.clearProblem('control');
+      } catch (error) {
+        status.noteProblem('control', triage(error));
+        // Someone is waiting for this process to end, and there is no store to say goodbye to.
+        if (this.#attended && this.#stopping.signal.aborted) term.abort(error);
+      }
+    }
+    clearInterval(timer);
+  }
+
+  /** A condition of an earlier revision has no say. */
+  stopByItself(reason: string, revision: string): void {
+    if (revision !== this.#desired?.revision) return;
+    this.#stopping.begin(reason);
+    this.#term.events.notify();
+  }
+
+  /** Reports a stop even while a batch holds the main loop, so that the next driver can go on. */
+  enforce(): void {
+    const { status } = this.#term;
+    if (!this.#desired || this.#stopping.reason === undefined || status.isAtRest) return;
+    this.#stopping.enforce(this.#manner);
+    status.update({ state: 'stopping', ...this.#stopping.fields });
+  }
+
+  /** A new revision is a resume, unless it asks for a stop too. A Ctrl-C is never called off. */
+  #callOff(before: Desired, desired: Desired): void {
+    const { status } = this.#term;
+    if (before.revision === desired.revision || (this.#attended && !before.stop)) return;
+    if (desired.stop && !status.isAtRest) return;
+    this.#stopping.cancel();
+    if (!status.isAtRest) status.noteRunning();
+  }
+
+  #inherit({ revision, stop: isToStop }: Desired): void {
+    const { status } = this.#term;
+    const { state, stopReason, stoppingSinceMs, revision: reported } = status.report;
+    this.#stopping.cancel();
+    if (state !== 'stopping') return;
+    if (stopReason && (isToStop || reported === revision))
+      this.#stopping.begin(stopReason, stoppingSinceMs);
+    else status.noteRunning();
+  }
+}

@@ -1,0 +1,43 @@
+// Takes and drops snapshots beside the batches: on request, on schedule, and as changes grow old.
+import type { SnapshotSchedule } from '../../../crds/snapshot.ts';
+import { dropOldChanges, followSchedule, serveRequests } from '../../checkpoint/snapshots.ts';
+import { pause } from '../wakeup.ts';
+import type { Term } from './term.ts';
+
+const TEND_EVERY_MS = 400;
+
+export class Snapshotter {
+  readonly #term: Term;
+  readonly #schedule: () => SnapshotSchedule | undefined;
+  #last: Promise<void> = Promise.resolve();
+
+  constructor(term: Term, schedule: () => SnapshotSchedule | undefined) {
+    this.#term = term;
+    this.#schedule = schedule;
+  }
+
+  async run(): Promise<void> {
+    const { signal } = this.#term;
+    while (!signal.aborted) {
+      await pause(TEND_EVERY_MS, signal);
+      if (!signal.aborted) await this.tend();
+    }
+  }
+
+  /** Never fails: a problem is reported, and the next round tries again. */
+  tend(): Promise<void> {
+    const { journal, environment, status, triage } = this.#term;
+    this.#last = this.#last.then(async () => {
+      try {
+        await serveRequests(journal, environment.nowMs());
+        await dropOldChanges(journal);
+        const schedule = this.#schedule();
+        if (schedule) await followSchedule(journal, schedule, environment.nowMs());
+        status.clearProblem('snapshots');
+      } catch (error) {
+        status.noteProblem('snapshots', triage(error));
+      }
+    });
+    return this.#last;
+  }
+}
