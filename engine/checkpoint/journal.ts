@@ -10,7 +10,7 @@ import {
   type Pinned,
   segmentsOf,
 } from './manifest.ts';
-import { attemptOf, partsOf, type SegmentRef } from './segment.ts';
+import { attemptOf, partsOf, SegmentMissing, type SegmentRef } from './segment.ts';
 import type { Checkpoint, Lease } from './store.ts';
 
 const PIN_PREFIX = 'pin.';
@@ -26,9 +26,11 @@ export class Journal {
   #headId: string | undefined;
   readonly #pins = new Map<string, Manifest>();
   readonly #openAttempts = new Set<string>();
+  readonly #holds = new Set<readonly SegmentRef[]>();
+  #isInDoubt = false;
   #idsGiven = 0;
   #lastTurn: Promise<unknown> = Promise.resolve();
-  #garbage: string[] = [];
+  readonly #garbage = new Set<string>();
 
   private constructor(checkpoint: Checkpoint, lease: Lease, signal: AbortSignal) {
     this.checkpoint = checkpoint;
@@ -69,6 +71,23 @@ export class Journal {
 
   end(attempt: string): void {
     this.#openAttempts.delete(attempt);
+    this.#isInDoubt &&= this.#openAttempts.size > 0;
+  }
+
+  /** The store may come back from an outage without what the open attempts have written. */
+  noteOutage(): void {
+    this.#isInDoubt = this.#openAttempts.size > 0;
+  }
+
+  /** Puts off the deletion of these segments, so that compaction cannot outrun a slow reader. */
+  async holding<T>(segments: readonly SegmentRef[], work: () => Promise<T>): Promise<T> {
+    const hold = [...segments];
+    this.#holds.add(hold);
+    try {
+      return await work();
+    } finally {
+      this.#holds.delete(hold);
+    }
   }
 
   async attempt<T>(work: (attempt: string) => Promise<T>): Promise<T> {
@@ -84,7 +103,10 @@ export class Journal {
     return this.#inTurn(async () => {
       const [before, after] = [this.#head, update(this.#head)];
       const head = { id: this.newId(), manifest: encodeManifest(after) };
-      await this.#untilKnown(() => this.checkpoint.commit(this.lease, this.#headId, head));
+      await this.#untilKnown(async () => {
+        if (this.#isInDoubt) await this.#checkWritten(after);
+        await this.checkpoint.commit(this.lease, this.#headId, head);
+      });
       [this.#head, this.#headId] = [after, head.id];
       this.discard(segmentsOf(before));
     });
@@ -125,12 +147,15 @@ export class Journal {
   /** Marks those of these segments that nothing names for the next `collect`. */
   discard(segments: readonly SegmentRef[]): void {
     const live = this.#liveParts();
-    this.#garbage.push(...segments.flatMap(partsOf).filter((part) => !live.has(part)));
+    for (const part of segments.flatMap(partsOf)) if (!live.has(part)) this.#garbage.add(part);
   }
 
   async collect(): Promise<void> {
-    const parts = this.#garbage.splice(0);
+    if (this.#garbage.size === 0) return;
+    const held = new Set([...this.#holds].flat().flatMap(partsOf));
+    const parts = [...this.#garbage].filter((part) => !held.has(part));
     if (parts.length > 0) await this.checkpoint.deleteParts(this.lease, parts);
+    for (const part of parts) this.#garbage.delete(part);
   }
 
   /** Also finds the leftovers of attempts that can no longer commit. */
@@ -139,9 +164,8 @@ export class Journal {
     // In turn, since a commit in flight may be about to name some of them.
     await this.#inTurn(async () => {
       const live = this.#liveParts();
-      this.#garbage.push(
-        ...stored.filter((part) => !live.has(part) && !this.#openAttempts.has(attemptOf(part))),
-      );
+      for (const part of stored)
+        if (!live.has(part) && !this.#openAttempts.has(attemptOf(part))) this.#garbage.add(part);
     });
     await this.collect();
   }
@@ -150,10 +174,22 @@ export class Journal {
     return new Set([this.#head, ...this.#pins.values()].flatMap(segmentsOf).flatMap(partsOf));
   }
 
-  /** Once a turn has failed, the stored head is not known, and so every later turn fails too. */
+  /** A commit that named a lost part would turn a batch to run again into lasting damage. */
+  async #checkWritten(manifest: Manifest): Promise<void> {
+    const [stored, live] = [new Set(await this.checkpoint.listParts()), this.#liveParts()];
+    const lost = segmentsOf(manifest).find((segment) =>
+      partsOf(segment).some((part) => !live.has(part) && !stored.has(part)),
+    );
+    if (lost) throw new SegmentMissing(lost.name);
+  }
+
+  /** Once a write has failed, the stored head is not known, and so every later turn fails too. */
   #inTurn(work: () => Promise<void>): Promise<void> {
     const turn = this.#lastTurn.then(work);
-    this.#lastTurn = turn;
+    this.#lastTurn = turn.catch((error: unknown) => {
+      if (error instanceof JournalBroken) throw error;
+    });
+    this.#lastTurn.catch(() => undefined);
     return turn;
   }
 
@@ -165,8 +201,9 @@ export class Journal {
       } catch (error) {
         const mayPass =
           error instanceof WeirError && ['StoreUnavailable', 'StoreFull'].includes(error.reason);
-        if (!mayPass) throw new JournalBroken(error);
-        await sleep(RETRY_MS, undefined, { signal: this.#signal });
+        if (!mayPass || this.#signal.aborted) throw new JournalBroken(error);
+        this.noteOutage();
+        await sleep(RETRY_MS);
       }
     }
   }

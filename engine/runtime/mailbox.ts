@@ -14,11 +14,23 @@ type Reply = { readonly type: 'reply'; readonly id: string } & (
   { readonly result: TaskResult } | { readonly failure: Failure }
 );
 
+interface Request {
+  readonly type: 'task';
+  readonly id: string;
+  readonly from: string;
+  /** Counts its sender's tasks. */
+  readonly number: number;
+  readonly task: Task;
+}
+
+interface Accepted extends Pick<Request, 'from' | 'number'> {
+  readonly kind: Task['kind'];
+  readonly control: AbortController;
+  reply?: Reply;
+}
+
 type Message =
-  | { readonly type: 'task'; readonly id: string; readonly from: string; readonly task: Task }
-  | { readonly type: 'cancel'; readonly id: string }
-  | { readonly type: 'dismiss' }
-  | Reply;
+  Request | { readonly type: 'cancel'; readonly id: string } | { readonly type: 'dismiss' } | Reply;
 
 export class Mailbox {
   readonly #name: string;
@@ -26,7 +38,7 @@ export class Mailbox {
   readonly #network: Network;
   readonly #executor: Executor;
   readonly #awaited = new Map<string, (reply: Reply) => void>();
-  readonly #accepted = new Map<string, { control: AbortController; reply?: Reply }>();
+  readonly #accepted = new Map<string, Accepted>();
   readonly #dismissal = new AbortController();
   #driver: string | undefined;
   #tasksSent = 0;
@@ -44,8 +56,9 @@ export class Mailbox {
   }
 
   async request(to: string, task: Task, signal: AbortSignal): Promise<TaskResult> {
-    const id = `${this.#name}/${++this.#tasksSent}`;
-    const send = (): void => this.#post(to, { type: 'task', id, from: this.#name, task });
+    const number = ++this.#tasksSent;
+    const id = `${this.#name}/${number}`;
+    const send = (): void => this.#post(to, { type: 'task', id, from: this.#name, number, task });
     const timer = setInterval(send, RESEND_EVERY_MS);
     try {
       const answered = new Promise<Reply>((resolve) => this.#awaited.set(id, resolve));
@@ -82,24 +95,34 @@ export class Mailbox {
     if (message.type === 'cancel') return this.#accepted.get(message.id)?.control.abort();
     if (message.type === 'dismiss') return this.#dismissal.abort();
 
-    const { id, from, task } = message;
+    const { id, from } = message;
     const known = this.#accepted.get(id);
     if (known) return known.reply && this.#post(from, known.reply);
+    if (this.#isOvertaken(message)) return;
     // A deposed driver's task could commit nothing, but it would interrupt one that can.
     if (from !== this.#driver) this.#driver = await this.#checkpoint.leaseHolder();
     if (from === this.#driver)
-      void withSignal([signal], (control) => this.#carryOut(id, from, task, control));
+      void withSignal([signal], (control) => this.#carryOut(message, control));
   }
 
-  async #carryOut(id: string, from: string, task: Task, control: AbortController): Promise<void> {
-    const entry: { control: AbortController; reply?: Reply } = { control };
+  /** A stage that ran again after its commit would write over segments that a manifest names. */
+  #isOvertaken({ from, number, task }: Request): boolean {
+    const isLater = (each: Accepted): boolean =>
+      each.from === from && each.kind === task.kind && each.number > number;
+    return [...this.#accepted.values()].some(isLater);
+  }
+
+  async #carryOut({ id, from, number, task }: Request, control: AbortController): Promise<void> {
+    const entry: Accepted = { from, number, kind: task.kind, control };
     this.#accepted.set(id, entry);
     entry.reply = await this.#executor.run(task, control.signal).then(
       (result): Reply => ({ type: 'reply', id, result }),
       (error: unknown): Reply => ({ type: 'reply', id, failure: failureOf(error) }),
     );
     if (!control.signal.aborted) this.#post(from, entry.reply);
-    const answered = [...this.#accepted].filter(([, { reply }]) => reply);
+    const answered = [...this.#accepted].filter(
+      ([, { reply, kind }]) => reply && kind === task.kind,
+    );
     for (const [old] of answered.slice(0, -REMEMBERED_TASKS)) this.#accepted.delete(old);
   }
 

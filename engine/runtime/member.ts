@@ -17,9 +17,13 @@ export interface Description {
 export interface MemberOptions {
   readonly host: string;
   readonly version?: string;
+  readonly handoverLimitMs?: number;
 }
 
 const DEFAULT_TTL_MS = 10_000;
+
+/** Within the time that Kubernetes gives a pod to end. */
+const HANDOVER_LIMIT_MS = 25_000;
 
 export class Member {
   readonly name: string;
@@ -29,8 +33,9 @@ export class Member {
   readonly #version: string;
   readonly #closing = new AbortController();
   readonly #changed = new Wakeup();
-  #loops: Promise<unknown> = Promise.resolve();
-  #leaving = false;
+  readonly #handoverLimitMs: number;
+  #loops: Promise<unknown> | undefined;
+  #leaveByMs = Infinity;
   #ttlMs = DEFAULT_TTL_MS;
 
   private constructor(environment: Environment, executor: Executor, options: MemberOptions) {
@@ -39,6 +44,7 @@ export class Member {
     this.environment = environment;
     this.#executor = executor;
     this.#version = options.version ?? `${VERSION} ${duckdbVersion()}`;
+    this.#handoverLimitMs = options.handoverLimitMs ?? HANDOVER_LIMIT_MS;
     const { checkpoint } = environment;
     this.mailbox =
       checkpoint.network && new Mailbox(this.name, checkpoint, checkpoint.network, executor);
@@ -49,7 +55,16 @@ export class Member {
   }
 
   get description(): Description {
-    return { version: this.#version, leaving: this.#leaving };
+    return { version: this.#version, leaving: this.#leaveByMs < Infinity };
+  }
+
+  get hasJoined(): boolean {
+    return this.#loops !== undefined;
+  }
+
+  /** Whether it has to go now, handed over or not. */
+  get isOverdue(): boolean {
+    return performance.now() > this.#leaveByMs;
   }
 
   /** How long this executor may be silent before it loses its key groups, and its lease. */
@@ -70,13 +85,13 @@ export class Member {
   }
 
   beginLeaving(): void {
-    this.#leaving = true;
+    this.#leaveByMs = performance.now() + this.#handoverLimitMs;
     this.#changed.notify();
   }
 
-  /** Every executor that is there, this one among them. */
+  /** Every executor that is there, this one among them. One that has not joined works alone. */
   async peers(): Promise<Map<string, Description>> {
-    const listed = (await this.environment.checkpoint.network?.members()) ?? [];
+    const listed = (this.hasJoined && (await this.environment.checkpoint.network?.members())) || [];
     const peers = new Map(
       [...listed].map(([name, text]): [string, Description] => [name, JSON.parse(text)]),
     );
@@ -108,9 +123,11 @@ export class Member {
   async #heartbeat(): Promise<void> {
     const { signal } = this.#closing;
     while (!signal.aborted) {
-      await this.#changed.wait(Math.min(this.#ttlMs / 4, 1000), signal);
+      // The wait begins first, so that a change during the announcement is not missed.
+      const next = this.#changed.wait(Math.min(this.#ttlMs / 4, 1000), signal);
       // A driver that misses it takes the key groups away, which is all that needs to happen.
-      if (!signal.aborted) await this.#announce().catch(() => undefined);
+      await this.#announce().catch(() => undefined);
+      await next;
     }
   }
 }

@@ -13,7 +13,7 @@ import { Database } from '../sql/database.ts';
 import { drive } from './driver/drive.ts';
 import { checkAddresses } from './driver/probes.ts';
 import type { Stopping } from './driver/stopping.ts';
-import type { Surroundings } from './environment.ts';
+import { durabilityOf, type Surroundings } from './environment.ts';
 import { Member } from './member.ts';
 import { engineSpec, Preparer } from './preparer.ts';
 import { isLasting, problemOf } from './problems.ts';
@@ -43,7 +43,7 @@ export async function runQuery(options: RunOptions): Promise<Report> {
 
   const checkpointId = await store.findOrCreate(checkpointName);
   const checkpoint = store.open(checkpointId, {
-    durability: surroundings.defaultDurability ?? 'fsync',
+    durability: durabilityOf(surroundings, plan.spec),
   });
   const database = await Database.open();
   const member = await Member.open(

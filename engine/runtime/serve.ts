@@ -2,7 +2,8 @@
 // whatever goes wrong, until it is told to leave.
 import { durationMs } from '../../crds/duration.ts';
 import { readDesired, readReport, writeReport } from '../checkpoint/control.ts';
-import type { CheckpointStore } from '../checkpoint/store.ts';
+import { readManifest } from '../checkpoint/journal.ts';
+import type { Checkpoint, CheckpointStore, Lease } from '../checkpoint/store.ts';
 import { MIN_LEASE_TTL_MS } from '../plan/spec-checks.ts';
 import { Database } from '../sql/database.ts';
 import { drive } from './driver/drive.ts';
@@ -11,12 +12,9 @@ import type { Surroundings } from './environment.ts';
 import { Member, type MemberOptions } from './member.ts';
 import { engineSpec, Preparer } from './preparer.ts';
 import { isLasting, problemOf } from './problems.ts';
-import { backoffMs, pause, withSignal } from './wakeup.ts';
+import { backoffMs, pause } from './wakeup.ts';
 
 const CONTEND_EVERY_MS = 200;
-
-/** Within the time that Kubernetes gives a pod to end. */
-const HANDOVER_LIMIT_MS = 25_000;
 
 export interface ServeOptions extends MemberOptions {
   readonly store: CheckpointStore;
@@ -46,7 +44,7 @@ export async function serve(options: ServeOptions): Promise<void> {
   leave.addEventListener('abort', () => member.beginLeaving());
   try {
     await takePart(member, options);
-    if (options.mayDrive) await awaitDismissal(member);
+    if (options.mayDrive && member.hasJoined) await awaitDismissal(member);
   } finally {
     await member.close();
     await database.close();
@@ -55,24 +53,23 @@ export async function serve(options: ServeOptions): Promise<void> {
 
 async function takePart(
   member: Member,
-  { surroundings, leave, mayDrive, onJoined }: ServeOptions,
+  { store, surroundings, leave, mayDrive, onJoined }: ServeOptions,
 ): Promise<void> {
   const [preparer, stopping] = [new Preparer(surroundings), new Stopping()];
   const { checkpoint } = member.environment;
-  let [joined, followed, lastMessage] = [false, '', ''];
+  const inMemory = store.open(checkpoint.id, { durability: 'memory' });
+  let [followed, lastMessage] = ['', ''];
   for (let failures = 0; !leave.aborted;) {
     try {
       const desired = await readDesired(checkpoint);
       if (desired && desired.revision !== followed)
         member.ttlMs = leaseTtlMsIn(desired.spec) ?? member.ttlMs;
       followed = desired?.revision ?? '';
-      if (!joined) {
+      if (!member.hasJoined) {
         await member.join();
-        joined = true;
         onJoined?.();
       }
-      const lease =
-        mayDrive && desired ? await checkpoint.acquireLease(member.name, member.ttlMs) : undefined;
+      const lease = mayDrive && desired ? await acquireLease(member, inMemory) : undefined;
       if (lease) {
         surroundings.log('info', 'this executor drives', { epoch: lease.epoch });
         await drive(lease, { member, preparer, stopping, attended: false });
@@ -87,9 +84,22 @@ async function takePart(
         });
       lastMessage = problem.message;
       if (mayDrive && isLasting(problem))
-        await reportUnopened(member, error).catch(() => undefined);
+        await reportUnopened(member, inMemory, error).catch(() => undefined);
       await pause(Math.min(backoffMs(++failures), member.ttlMs / 2), leave);
     }
+  }
+}
+
+/** Which durability the query needs is known only to its driver, who then checks that it can be had. */
+async function acquireLease(
+  { name, ttlMs, environment }: Member,
+  inMemory: Checkpoint,
+): Promise<Lease | undefined> {
+  try {
+    return await environment.checkpoint.acquireLease(name, ttlMs);
+  } catch (error) {
+    if (problemOf(error).reason !== 'DurabilityUnavailable') throw error;
+    return inMemory.acquireLease(name, ttlMs);
   }
 }
 
@@ -104,7 +114,8 @@ function leaseTtlMsIn(spec: unknown): number | undefined {
 
 /** Says why the checkpoint cannot be opened, where the operator will see it. */
 async function reportUnopened(
-  { name, ttlMs, environment: { checkpoint } }: Member,
+  { name, ttlMs }: Member,
+  checkpoint: Checkpoint,
   error: unknown,
 ): Promise<void> {
   const [desired, report] = [await readDesired(checkpoint), await readReport(checkpoint)];
@@ -123,13 +134,22 @@ async function reportUnopened(
   await checkpoint.releaseLease(lease);
 }
 
-async function awaitDismissal({ mailbox, environment: { checkpoint } }: Member): Promise<void> {
-  if (!mailbox) return;
-  await withSignal(
-    [mailbox.dismissed, AbortSignal.timeout(HANDOVER_LIMIT_MS)],
-    async ({ signal }) => {
-      while (!signal.aborted && (await checkpoint.leaseHolder().catch(() => undefined)))
-        await pause(CONTEND_EVERY_MS, signal);
-    },
+async function awaitDismissal(member: Member): Promise<void> {
+  const dismissed = member.mailbox?.dismissed;
+  while (dismissed?.aborted === false && !member.isOverdue) {
+    if (!(await isCountedOn(member).catch(() => false))) return;
+    await pause(CONTEND_EVERY_MS, dismissed);
+  }
+}
+
+/** By a driver, or by one of those who stay, who is about to drive and will go by the head. */
+async function isCountedOn(member: Member): Promise<boolean> {
+  const { checkpoint } = member.environment;
+  if (await checkpoint.leaseHolder()) return true;
+  const [peers, head] = [await member.peers(), await readManifest(checkpoint)];
+  const { version } = member.description;
+  return (
+    [...peers.values()].some((peer) => !peer.leaving && peer.version === version) &&
+    head?.owners.some(({ executor }) => executor === member.name) === true
   );
 }

@@ -13,7 +13,8 @@ export const HASH = '"#hash"';
 export function inGroups(groups: KeyGroups): string {
   if (groups === ALL_GROUPS) return 'true';
   const flags = Array.from({ length: KEY_GROUPS }, (_, group) => Number(hasGroup(groups, group)));
-  return `[${flags.join()}][(${HASH} % ${KEY_GROUPS})::BIGINT + 1] = 1`;
+  // One constant, since a list of that many takes longer to plan than a small batch to run.
+  return `get_bit('${flags.join('')}'::BIT, (${HASH} % ${KEY_GROUPS})::INTEGER) = 1`;
 }
 
 /** Executors number their rows in turn, so that they need not agree on anything else. */

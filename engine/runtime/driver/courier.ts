@@ -45,8 +45,14 @@ export class Courier {
   /** Abandons a delivery in flight. */
   async close(): Promise<void> {
     this.#control.abort();
-    await this.#sink?.close().catch(() => undefined);
+    await this.#closeSink();
     await this.#running;
+  }
+
+  async #closeSink(): Promise<void> {
+    const sink = this.#sink;
+    this.#sink = undefined;
+    await sink?.close().catch(() => undefined);
   }
 
   #record(): SinkRecord | undefined {
@@ -84,12 +90,15 @@ export class Courier {
       }
     }
     status.clearProblem(owner);
+    await this.#closeSink();
     connection.close();
   }
 
   async #verify(sink: Sink): Promise<void> {
     const [marker, pieces] = [await sink.marker(this.route.lineage), this.#record()?.pieces ?? 0];
     if (marker > pieces) {
+      // This fails if the marker is ahead only because another driver has taken over.
+      await this.#term.journal.commit((head) => head);
       throw new WeirError(
         'permanent',
         'CheckpointBehind',

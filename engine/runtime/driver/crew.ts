@@ -2,6 +2,7 @@
 //
 // When executors come or go, the next owners first catch up while the present ones keep working, and
 // take over between two batches. Only a death moves key groups at once.
+import type { Journal } from '../../checkpoint/journal.ts';
 import {
   decodeGroups,
   encodeGroups,
@@ -9,7 +10,7 @@ import {
   NO_GROUPS,
   shareOut,
 } from '../../checkpoint/key-groups.ts';
-import type { Manifest } from '../../checkpoint/manifest.ts';
+import type { SegmentRef } from '../../checkpoint/segment.ts';
 import { messageOf, WeirError } from '../../errors.ts';
 import type { Description, Member } from '../member.ts';
 import type { Parent, Task, TaskResult } from '../tasks.ts';
@@ -21,6 +22,10 @@ const LOOK_EVERY_MS = 150;
 const WARM_ENOUGH_MS = 400;
 const MAX_WARM_ROUNDS = 6;
 const MAX_WARM_FAILURES = 5;
+const LAST_WARM_LIMIT_MS = 3000;
+
+/** After an outage, how long executors have to say again that they are there. */
+const REJOIN_MS = 2000;
 
 /** It doubles each time that it is missed, so that work that is merely slow gets done. */
 const FIRST_DEADLINE_MS = 10 * 60_000;
@@ -29,6 +34,7 @@ export type Shares = ReadonlyMap<string, KeyGroups>;
 
 export class Crew {
   readonly #member: Member;
+  readonly #journal: Journal;
   /** What there is to catch up to. Undefined when there is nothing, or batches do not run. */
   readonly #parent: () => Parent | undefined;
   readonly #tasks = new Set<{ executor: string; control: AbortController }>();
@@ -37,12 +43,14 @@ export class Crew {
   #inBatch: Shares = new Map();
   #handover: { readonly shares: Shares; readonly control: AbortController } | undefined;
   #deadlineMs: number;
+  #lastOutageMs = -Infinity;
 
-  constructor(member: Member, owners: Manifest['owners'], parent: () => Parent | undefined) {
+  constructor(member: Member, journal: Journal, parent: () => Parent | undefined) {
     this.#member = member;
+    this.#journal = journal;
     this.#parent = parent;
     this.#shares = new Map(
-      owners.map(({ executor, keyGroups }) => [executor, decodeGroups(keyGroups)]),
+      journal.head.owners.map(({ executor, keyGroups }) => [executor, decodeGroups(keyGroups)]),
     );
     this.#deadlineMs = member.environment.taskDeadlineMs ?? FIRST_DEADLINE_MS;
   }
@@ -90,9 +98,8 @@ export class Crew {
       }, deadlineMs);
       this.#tasks.add(entry);
       try {
-        return await untilAborted(
-          this.#member.request(executor, task, control.signal),
-          control.signal,
+        return await this.#journal.holding(segmentsToLoad(task.parent), () =>
+          untilAborted(this.#member.request(executor, task, control.signal), control.signal),
         );
       } finally {
         clearTimeout(timer);
@@ -105,16 +112,20 @@ export class Crew {
     while (!signal.aborted) {
       await pause(LOOK_EVERY_MS, signal);
       // While the store is out, nobody can be seen, and nothing is concluded from that.
-      if (!signal.aborted) await this.look().catch(() => undefined);
+      if (!signal.aborted) await this.look().catch(() => (this.#lastOutageMs = performance.now()));
     }
     this.cancelHandover();
   }
 
   async look(): Promise<void> {
     const { version } = this.#member.description;
-    this.#peers = new Map(
-      [...(await this.#member.peers())].filter(([, peer]) => peer.version === version),
-    );
+    const everyone = await this.#member.peers();
+    const isRejoining =
+      performance.now() - this.#lastOutageMs < Math.min(this.#member.ttlMs, REJOIN_MS);
+    this.#peers = new Map([
+      ...(isRejoining ? this.#peers : []),
+      ...[...everyone].filter(([, peer]) => peer.version === version),
+    ]);
     for (const { executor, control } of this.#tasks) {
       if (!this.#peers.has(executor))
         control.abort(
@@ -122,10 +133,32 @@ export class Crew {
         );
     }
     this.#reshare();
-    for (const [name, { leaving }] of this.#peers) {
-      if (leaving && !this.#shares.has(name) && !this.#inBatch.has(name))
-        this.#member.mailbox?.dismiss(name);
+    for (const [name, { leaving }] of everyone) {
+      const isNeeded =
+        name === this.#member.name || this.#shares.has(name) || this.#inBatch.has(name);
+      if (leaving && !isNeeded) this.#member.mailbox?.dismiss(name);
     }
+  }
+
+  /**
+   * The next driver trusts only state that is exactly the head's, and leaves key groups where the
+   * head has them. Without this, those that were just handed over would be loaded all over again.
+   */
+  async bequeath(signal: AbortSignal): Promise<void> {
+    const [shares, parent] = [this.#shares, this.#parent()];
+    if (!parent || !this.#member.description.leaving || shares.has(this.#member.name)) return;
+    const owners = [...shares].map(([executor, groups]) => ({
+      executor,
+      keyGroups: encodeGroups(groups),
+    }));
+    await withSignal([signal, AbortSignal.timeout(LAST_WARM_LIMIT_MS)], (limit) =>
+      Promise.allSettled([
+        this.#journal.commit((head) => ({ ...head, owners })),
+        ...owners.map(({ executor, keyGroups: groups }) =>
+          this.run(executor, { kind: 'warm', parent, groups }, limit.signal),
+        ),
+      ]),
+    );
   }
 
   cancelHandover(): void {
@@ -189,4 +222,8 @@ export class Crew {
       }
     }
   }
+}
+
+function segmentsToLoad({ state }: Parent): SegmentRef[] {
+  return state.layers.flatMap(({ segments }) => segments).map(({ segment }) => segment);
 }

@@ -3,6 +3,7 @@ import { readReport, type Report } from '../../checkpoint/control.ts';
 import { Journal, JournalBroken } from '../../checkpoint/journal.ts';
 import { damaged, SegmentMissing } from '../../checkpoint/segment.ts';
 import type { Lease } from '../../checkpoint/store.ts';
+import { WeirError } from '../../errors.ts';
 import type { Member } from '../member.ts';
 import { endsTerm, problemOf } from '../problems.ts';
 import { pause, Wakeup } from '../wakeup.ts';
@@ -29,6 +30,7 @@ export async function drive(lease: Lease, options: DriverOptions): Promise<Repor
       attended ? undefined : await readReport(checkpoint),
     );
     const triage = (error: unknown): unknown => {
+      if (problemOf(error).reason === 'StoreUnavailable') journal.noteOutage();
       if (error instanceof JournalBroken || endsTerm(problemOf(error))) control.abort(error);
       // No later commit has dropped it, so it should be there.
       return error instanceof SegmentMissing && journal.names(error.segment)
@@ -52,11 +54,13 @@ export async function drive(lease: Lease, options: DriverOptions): Promise<Repor
   }
 }
 
-/** It also watches for a Redis that is set to evict keys while the query runs. */
+/** It also watches for a Redis that is set to evict keys, and for a handover that will not end. */
 async function keepLease(member: Member, lease: Lease, term: AbortController): Promise<void> {
   const { checkpoint, verifyStore } = member.environment;
   let verifiedAtMs = performance.now();
   while (!term.signal.aborted) {
+    if (member.isOverdue)
+      term.abort(new WeirError('transient', 'Abandoned', 'the handover took too long'));
     try {
       await checkpoint.renewLease(lease, member.ttlMs);
       if (performance.now() - verifiedAtMs > VERIFY_EVERY_MS) {

@@ -66,7 +66,7 @@ export class Driver {
       snapshotter: this.#snapshotter,
       housekeeping,
     });
-    this.#crew = new Crew(options.member, term.journal.head.owners, () => {
+    this.#crew = new Crew(options.member, term.journal, () => {
       const { head } = term.journal;
       const hasWork =
         head.state.layers.length > 0 && !term.status.isAtRest && !this.#versions.isSwitching;
@@ -91,7 +91,7 @@ export class Driver {
       return status.report;
     } finally {
       this.#conditions.close();
-      if (!signal.aborted) await this.#ending.part();
+      if (!signal.aborted) await Promise.all([this.#crew.bequeath(signal), this.#ending.part()]);
       control.abort();
       await Promise.all([...loops, this.#delivery.close(), this.#versions.close()]);
     }

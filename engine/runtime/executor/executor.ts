@@ -29,7 +29,9 @@ export class Executor {
   #installed: { readonly key: string; readonly workspace: Workspace } | undefined;
   #hasRelations = false;
   #attempt: Attempt | undefined;
-  #beingWarmed: KeyGroups = NO_GROUPS;
+  #lastWarmed: KeyGroups = NO_GROUPS;
+  /** What the last attempt built on. Its changes may still be waiting to be applied. */
+  #inUse: { readonly parent: Parent; readonly groups: KeyGroups } | undefined;
 
   private constructor(environment: Environment, stages: Connection, warming: Connection) {
     this.#environment = environment;
@@ -76,10 +78,11 @@ export class Executor {
     this.#attempt = undefined;
     const groups = decodeGroups(task.owners[task.slot] ?? '0');
     const kept = groups | decodeGroups(task.expected);
-    const getsInTheWay = (this.#beingWarmed & (groups | ~kept)) !== NO_GROUPS;
+    const getsInTheWay = (this.#lastWarmed & (groups | ~kept)) !== NO_GROUPS;
     if (getsInTheWay || this.#installed?.key !== keyOf(task.parent)) await this.#warming.clear();
 
     await this.#state.settle(store.connection, task.parent);
+    this.#inUse = { parent: task.parent, groups };
     const workspace = await this.#install(store, task.parent);
     await this.#state.dropAllBut(store.connection, kept);
     await this.#state.catchUp(store, task.parent, groups);
@@ -98,22 +101,23 @@ export class Executor {
   }
 
   async #warm({ parent, groups }: WarmTask, signal: AbortSignal): Promise<TaskResult> {
-    // Between two stages, never in the middle of one.
-    await this.#stages.follow(signal, async (store) => {
-      if (this.#installed?.key === keyOf(parent)) return;
-      this.#attempt = undefined;
+    // It starts between two stages, never in the middle of one.
+    const { warming } = await this.#stages.follow(signal, async (store) => {
       await this.#warming.clear();
-      await this.#state.settle(store.connection, parent);
-      await this.#install(store, parent);
-    });
-    await this.#warming.replace(signal, async (store) => {
-      this.#beingWarmed = decodeGroups(groups);
-      try {
-        await this.#state.catchUp(store, parent, this.#beingWarmed);
-      } finally {
-        this.#beingWarmed = NO_GROUPS;
+      const isOver = !this.#inUse || isPast(parent, this.#inUse.parent);
+      if (isOver || this.#installed?.key !== keyOf(parent)) {
+        [this.#attempt, this.#inUse] = [undefined, undefined];
+        await this.#state.settle(store.connection, parent);
+        await this.#install(store, parent);
       }
+      const idle = decodeGroups(groups) & ~(this.#inUse?.groups ?? NO_GROUPS);
+      this.#lastWarmed = idle;
+      const loading = this.#warming.replace(signal, (own) =>
+        this.#state.catchUp(own, parent, idle),
+      );
+      return { warming: loading };
     });
+    await warming;
     return emptyResult();
   }
 
@@ -138,6 +142,12 @@ export class Executor {
     this.#installed = { key: keyOf(parent), workspace };
     return workspace;
   }
+}
+
+/** Whether an attempt that built on `base` has committed by `parent`, or never will. */
+function isPast(parent: Parent, base: Parent): boolean {
+  if (parent.state.version === base.state.version) return false;
+  return parent.history !== base.history || parent.state.nextRowId > base.state.nextRowId;
 }
 
 /** Changes when the Plan does, or the place of any step's state. */
