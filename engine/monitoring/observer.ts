@@ -1,19 +1,51 @@
+import type { Problem, Report } from '../checkpoint/control.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Progress } from './progress.ts';
 
+/** How the query stands right now, whether or not batches run. */
+export interface Vitals {
+  readonly report: Report;
+  readonly plan: Plan | undefined;
+  /** How many executors have key groups, and who had them in the last batch. */
+  readonly executors: number;
+  readonly owners: readonly string[];
+  /** How long the batch that is due has gone without a commit. Zero when none is due. */
+  readonly pendingMs: number;
+  readonly stateBytes: number;
+  readonly checkpointBytes: number;
+  /** By step, for those that have state. */
+  readonly stateRows: ReadonlyMap<string, number>;
+  /** By sink: what is committed and not yet delivered. */
+  readonly waiting: ReadonlyMap<string, { readonly rows: number; readonly bytes: number }>;
+}
+
 /** Hears what this process does while it drives. */
 export interface Observer {
+  /** `vitals` is cheap, and may be called until the term ends. */
+  onTermBegan?(vitals: () => Vitals): void;
   onPlan?(plan: Plan): void;
   onBatch?(progress: Progress): void;
+  /** A trigger found nothing to do. */
+  onIdle?(intervalMs: number): void;
+  /** Batches are held up, and each source has about this many rows unread. */
+  onHeldUp?(backlogRows: ReadonlyMap<string, number>): void;
+  onDelivered?(sink: string, elapsedMs: number): void;
   onRefused?(sink: string, rows: number): void;
+  /** Called for each try that fails. */
+  onProblem?(problem: Problem): void;
   onTermEnded?(): void;
 }
 
 export function allOf(observers: readonly (Observer | undefined)[]): Required<Observer> {
   return {
+    onTermBegan: (vitals) => observers.forEach((each) => each?.onTermBegan?.(vitals)),
     onPlan: (plan) => observers.forEach((each) => each?.onPlan?.(plan)),
     onBatch: (progress) => observers.forEach((each) => each?.onBatch?.(progress)),
+    onIdle: (intervalMs) => observers.forEach((each) => each?.onIdle?.(intervalMs)),
+    onHeldUp: (backlogRows) => observers.forEach((each) => each?.onHeldUp?.(backlogRows)),
+    onDelivered: (sink, ms) => observers.forEach((each) => each?.onDelivered?.(sink, ms)),
     onRefused: (sink, rows) => observers.forEach((each) => each?.onRefused?.(sink, rows)),
+    onProblem: (problem) => observers.forEach((each) => each?.onProblem?.(problem)),
     onTermEnded: () => observers.forEach((each) => each?.onTermEnded?.()),
   };
 }

@@ -2,7 +2,8 @@ import { once } from 'node:events';
 import express from 'express';
 import { messageOf, WeirError } from '../errors.ts';
 import { queryMetrics } from './metrics.ts';
-import type { Observer } from './observer.ts';
+import { allOf, type Observer } from './observer.ts';
+import { Present } from './present.ts';
 
 export interface MonitorOptions {
   readonly namespace: string;
@@ -15,6 +16,8 @@ export interface MonitorOptions {
 
 export interface Monitor {
   readonly observer: Observer;
+  /** The one that was asked for, unless that was 0. */
+  readonly port: number;
   close(): Promise<void>;
 }
 
@@ -26,12 +29,14 @@ export async function startMonitor({
   port,
   isReady,
 }: MonitorOptions): Promise<Monitor> {
-  const { registry, observer } = queryMetrics({ namespace, query });
+  const present = new Present();
+  const metrics = queryMetrics({ namespace, query }, present);
+  const observer = allOf([present, metrics.observer]);
   const app = express().disable('x-powered-by');
   app.get('/healthz', (_, response) => response.sendStatus(200));
   app.get('/readyz', (_, response) => response.sendStatus(isReady() ? 200 : 503));
   app.get('/metrics', async (_, response) =>
-    response.type(registry.contentType).send(await registry.metrics()),
+    response.type(metrics.contentType).send(await metrics.scrape()),
   );
 
   try {
@@ -41,7 +46,8 @@ export async function startMonitor({
       server.close().closeAllConnections();
       await once(server, 'close');
     };
-    return { observer, close };
+    const address = server.address();
+    return { observer, port: typeof address === 'object' && address ? address.port : port, close };
   } catch (error) {
     throw new WeirError(
       'invalid',

@@ -28,7 +28,10 @@ export async function runBatch(setting: BatchSetting): Promise<boolean> {
   const firing = version.trigger.fire(start);
 
   const batch = await untilAborted(planBatch(setting), signal);
-  if (!hasWork(batch)) return passOver(setting, batch);
+  if (!hasWork(batch)) {
+    environment.observer?.onIdle?.(firing.intervalMs);
+    return passOver(setting, batch);
+  }
   await journal.checkpoint.checkRoom();
   const planned = performance.now();
 

@@ -111,6 +111,7 @@ export class Courier {
 
   async #deliver(sink: Sink, connection: Connection, piece: PieceRecord): Promise<void> {
     const { name, lineage } = this.route;
+    const startMs = performance.now();
     const wasTaken = await readBundle(
       connection,
       this.#term.journal.checkpoint,
@@ -132,5 +133,6 @@ export class Courier {
       },
     );
     if (wasTaken) this.delivered = piece.number;
+    this.#term.environment.observer?.onDelivered?.(name, performance.now() - startMs);
   }
 }

@@ -25,7 +25,7 @@ export async function drive(lease: Lease, options: DriverOptions): Promise<Repor
     const journal = await Journal.open(checkpoint, lease, control.signal);
     const status = new Status(
       journal,
-      environment.log,
+      environment,
       member.name,
       attended ? undefined : await readReport(checkpoint),
     );

@@ -13,6 +13,7 @@ import { Crew } from './crew.ts';
 import { Delivery } from './delivery.ts';
 import { Ending } from './ending.ts';
 import type { Housekeeping } from './housekeeping.ts';
+import { Lookout } from './lookout.ts';
 import { Orders, WATCH_EVERY_MS } from './orders.ts';
 import { Snapshotter } from './snapshotter.ts';
 import type { Stopping } from './stopping.ts';
@@ -36,6 +37,7 @@ export class Driver {
   readonly #options: DriverOptions;
   readonly #housekeeping: Housekeeping;
   readonly #delivery: Delivery;
+  readonly #lookout: Lookout;
   readonly #versions: Versions;
   readonly #crew: Crew;
   readonly #orders: Orders;
@@ -71,6 +73,11 @@ export class Driver {
       const hasWork =
         head.state.layers.length > 0 && !term.status.isAtRest && !this.#versions.isSwitching;
       return hasWork ? this.#versions.parentOf(head) : undefined;
+    });
+    this.#lookout = new Lookout(term, {
+      versions: this.#versions,
+      delivery: this.#delivery,
+      crew: this.#crew,
     });
   }
 
@@ -142,6 +149,7 @@ export class Driver {
     const ending = stopping.reason !== undefined || spec.trigger.availableNow ? stop : undefined;
     const isDue = (): boolean =>
       ending !== undefined || version.trigger.waitMs(performance.now()) === 0;
+    if (isDue()) await this.#lookout.noteDue(version, stopping.signal);
     if (!isDue() || !this.#delivery.hasRoom) {
       await this.#versions.settle();
       if (isDue() && this.#delivery.hasRoom) return;
@@ -159,6 +167,7 @@ export class Driver {
         signal: batch.signal,
       }),
     );
+    this.#lookout.noteDone();
     status.clearProblem('batch');
     this.#conditions.noteLook(lookedAtMs);
     if (hasMore) return;

@@ -36,17 +36,12 @@ export function measure(
     }),
     steps: plan.steps.map(({ name }) => {
       const own = results.flatMap(({ steps }) => steps).filter(({ step }) => step === name);
-      const storage = head.steps.find((step) => step.name === name)?.storage;
-      const { added, removed } = totalCounts(
-        head.state.layers,
-        (table) => storageOf(table) === storage,
-      );
       return {
         name,
         elapsedMs: total(own, ({ elapsedMs }) => elapsedMs),
         lateRows: total(own, ({ lateRows }) => lateRows),
         failedRows: total(own, ({ failedRows }) => failedRows),
-        stateRows: storage === undefined ? undefined : added - removed,
+        stateRows: stateRowsOf(head, name),
       };
     }),
     sinks: routesOf(plan.spec, head.lineage).map(({ name }) => ({
@@ -61,10 +56,7 @@ export function measure(
       ),
     })),
     watermark: slowestSource(plan, executed.marks),
-    stateBytes: total(
-      head.state.layers.flatMap(({ segments }) => segments),
-      ({ segment }) => segment.bytes,
-    ),
+    stateBytes: stateBytesOf(head),
     committedBytes: total(results, ({ changes }) => changes?.segment.bytes ?? 0),
     shuffleBytes: total(
       results.flatMap(({ blocks }) => blocks),
@@ -72,4 +64,18 @@ export function measure(
     ),
     spillBytes: total(results, ({ spilledBytes }) => spilledBytes),
   };
+}
+
+/** Undefined for a step without state. */
+export function stateRowsOf({ steps, state }: Manifest, step: string): number | undefined {
+  const storage = steps.find(({ name }) => name === step)?.storage;
+  const { added, removed } = totalCounts(state.layers, (table) => storageOf(table) === storage);
+  return storage === undefined ? undefined : added - removed;
+}
+
+export function stateBytesOf({ state }: Manifest): number {
+  return total(
+    state.layers.flatMap(({ segments }) => segments),
+    ({ segment }) => segment.bytes,
+  );
 }

@@ -4,7 +4,7 @@ import { applyChanges, readLedger } from '../../checkpoint/ledger.ts';
 import type { Manifest, SourceRecord } from '../../checkpoint/manifest.ts';
 import type { Checkpoint } from '../../checkpoint/store.ts';
 import type { ConnectorContext } from '../../connectors/context.ts';
-import type { Position, Range, Source, SourceBatch } from '../../connectors/source.ts';
+import type { BatchLimits, Position, Range, Source, SourceBatch } from '../../connectors/source.ts';
 import { openSource } from '../../connectors/sources.ts';
 import { at, messageOf } from '../../errors.ts';
 import type { Json } from '../../json.ts';
@@ -40,10 +40,19 @@ export class Readers {
 
   /** With `seal`, nothing that arrives after the first such call is ever planned. */
   async plan(parent: Manifest, executors: number, seal: boolean): Promise<PlannedRead[]> {
-    const limits = {
-      bytes: Math.ceil((this.#batchBytes * executors) / this.#plan.sources.length),
-      readers: executors,
-    };
+    const bytes = Math.ceil((this.#batchBytes * executors) / this.#plan.sources.length);
+    return this.#planWithin({ bytes, readers: executors }, parent, seal);
+  }
+
+  /** About how many rows each source has unread: what the smallest batch would take and leave. */
+  async survey(parent: Manifest): Promise<Map<string, number>> {
+    const reads = await this.#planWithin({ bytes: 1, readers: 1 }, parent, false);
+    return new Map(
+      reads.map(({ spec, ranges, backlogRows }) => [spec.name, ranges.length + backlogRows]),
+    );
+  }
+
+  async #planWithin(limits: BatchLimits, parent: Manifest, seal: boolean): Promise<PlannedRead[]> {
     const purpose = this.#plan.spec.trigger.availableNow ? 'availableNow' : 'drain';
     const reads: PlannedRead[] = [];
     for (const input of this.#plan.sources) {

@@ -1,8 +1,8 @@
 // The driver's report: what it is now, and writing it where the operator reads it.
 import { type Problem, type Report, writeReport } from '../../checkpoint/control.ts';
 import type { Journal } from '../../checkpoint/journal.ts';
-import type { Log } from '../../log.ts';
 import { backlogRowsOf, inputRowsOf, type Progress } from '../../monitoring/progress.ts';
+import type { Environment } from '../environment.ts';
 import { isLasting, problemOf } from '../problems.ts';
 import { pause } from '../wakeup.ts';
 
@@ -10,16 +10,21 @@ const WRITE_AT_MOST_EVERY_MS = 250;
 
 export class Status {
   readonly #journal: Journal;
-  readonly #log: Log;
+  readonly #environment: Environment;
   /** By what has them: the batches, a sink, housekeeping. */
   readonly #problems = new Map<string, Problem>();
   #report: Report;
   #written: string | undefined;
   #lastWrite: Promise<unknown> = Promise.resolve();
 
-  constructor(journal: Journal, log: Log, driver: string, stored: Report | undefined) {
+  constructor(
+    journal: Journal,
+    environment: Environment,
+    driver: string,
+    stored: Report | undefined,
+  ) {
     this.#journal = journal;
-    this.#log = log;
+    this.#environment = environment;
     this.#report = { revision: '', state: 'running', executors: 1, ...stored, driver };
     // Until a batch says otherwise, what kept the last driver's batches from running still does.
     if (stored?.problem && isLasting(stored.problem)) this.#problems.set('batch', stored.problem);
@@ -74,9 +79,12 @@ export class Status {
   noteProblem(owner: string, error: unknown): void {
     const problem = problemOf(error);
     if (problem.message !== this.#problems.get(owner)?.message) {
-      this.#log(isLasting(problem) ? 'error' : 'warn', problem.message, { reason: problem.reason });
+      this.#environment.log(isLasting(problem) ? 'error' : 'warn', problem.message, {
+        reason: problem.reason,
+      });
     }
     this.#problems.set(owner, problem);
+    this.#environment.observer?.onProblem?.(problem);
   }
 
   clearProblem(owner: string): void {
