@@ -34,8 +34,10 @@ export class Assistants {
     count: number,
     checkpointId: string,
     defaultDurability: Durability | undefined,
+    inlineSecrets: Manifest['secrets'],
   ): Promise<void> {
-    const { folder, secrets } = this.#manifest;
+    const { folder } = this.#manifest;
+    const secrets = { ...this.#manifest.secrets, ...inlineSecrets };
     const briefing = { folder, secrets, url: this.#url, checkpointId, defaultDurability };
     await Promise.all(Array.from({ length: count }, () => this.#spawn(briefing)));
   }

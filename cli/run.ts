@@ -49,8 +49,8 @@ export async function run(file: string, flags: RunFlags): Promise<void> {
       surroundings: line.around({ ...local, observer }),
       stopping,
       executors,
-      startOthers: (id, { defaultDurability }) =>
-        assistants.start(executors - 1, id, defaultDurability),
+      startOthers: (id, { defaultDurability }, secrets) =>
+        assistants.start(executors - 1, id, defaultDurability, secrets),
     });
     line.finish(report);
   } finally {

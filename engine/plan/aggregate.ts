@@ -113,7 +113,11 @@ function groupsOf({ query }: FlatSelect): Expression[] {
   if (query.aggregate_handling !== 'FORCE_AGGREGATES') return uniqueOf(query.group_expressions);
   const isKey = (item: Expression): boolean => {
     const nodes = expressionsIn(item);
-    const varies = nodes.some((node) => node.class === 'COLUMN_REF' || node.class === 'SUBQUERY');
+    // A name without its table is no column, but a lambda's parameter or current_timestamp.
+    const varies = nodes.some(
+      (node) =>
+        node.class === 'SUBQUERY' || (node.class === 'COLUMN_REF' && node.column_names.length > 1),
+    );
     return varies && !nodes.some((node) => isAggregateCall(node) || node.class === 'WINDOW');
   };
   const keys = query.select_list.filter(isKey);

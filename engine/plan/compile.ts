@@ -5,6 +5,7 @@ import type { QuerySpec } from '../../crds/streaming-query.ts';
 import { at, invalidSpec } from '../errors.ts';
 import { type Column, findNamed, foldName, INSTANT } from '../sql/columns.ts';
 import { Database } from '../sql/database.ts';
+import { checkColumnNames } from './guard.ts';
 import type { Input, Node, Plan, SinkPlan, StepPlan } from './plan.ts';
 import { Planner } from './planner.ts';
 import { NOT_AN_AGGREGATE, type Stream } from './relation.ts';
@@ -79,6 +80,7 @@ async function columnsOf(
   const columns = schema
     ? await at('schema', () => parseSchema(planner.connection, schema))
     : await connectors.inferColumns(spec);
+  checkColumnNames(columns.map(({ name }) => name));
   connectors.checkSource(spec, columns);
   return columns;
 }

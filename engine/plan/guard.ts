@@ -39,11 +39,19 @@ function visit(node: object, depth: number): object {
   return mapChildren(checked, (child) => visit(child, depth + 1));
 }
 
+/** The engine's own columns, and the row numbers by which it keeps order. */
+export function checkColumnNames(names: readonly string[]): void {
+  const reserved = names.find((name) => /^(#[a-z]|rowid$)/.test(foldName(name)));
+  if (reserved) throw invalidSpec(`the column name ${reserved} is reserved. Use another`);
+}
+
 function checkQuery(query: Query): void {
+  checkColumnNames(query.cte_map.map.flatMap(({ value }) => value.aliases));
   if (!QUERIES.has(query.type)) throw invalidSpec('a step can only SELECT');
 }
 
 function checkTable(table: Table): void {
+  checkColumnNames(table.column_name_alias ?? []);
   if (!TABLES.has(table.type)) throw invalidSpec('a step can only SELECT from its declared inputs');
   if (table.type === 'BASE_TABLE' && table.qualified_name.path.length > 1) {
     throw undeclared(table.qualified_name.path.join('.'));
@@ -67,9 +75,10 @@ function checkExpression(expression: Expression): Expression {
   if (!EXPRESSIONS.has(expression.class)) {
     throw invalidSpec('parameters ($1) and column numbers (#1) are not supported. Name the column');
   }
-  if (expression.alias.startsWith('#')) {
-    throw invalidSpec(`the column name ${expression.alias} is reserved. Use another`);
-  }
+  checkColumnNames([
+    expression.alias,
+    ...(expression.class === 'COLUMN_REF' ? expression.column_names : []),
+  ]);
   if (expression.class === 'TYPE' && TIMESTAMPS.has(foldName(expression.type_name))) {
     return { ...expression, type_name: INSTANT, qualified_name: { path: [INSTANT] } };
   }

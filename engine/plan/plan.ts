@@ -23,6 +23,8 @@ export const END = '#end';
 export const RECORD = '#record';
 /** In a join's prepared input: whether the row passes the conditions on its side alone. */
 export const ELIGIBLE = '#eligible';
+/** Numbers a transform's input while its failing rows are looked for. */
+export const PLACE = '#place';
 /** What a measure orders by to see rows in the order they arrived, across batches. */
 export const ARRIVAL = '#arrival';
 
@@ -105,6 +107,8 @@ export interface Transform extends NodeBase {
   readonly sql: string;
   /** Whether each input row is worked on by itself, so that one that fails can be set aside. */
   readonly rowByRow: boolean;
+  /** Selects the `PLACE` of input rows that would fail, where DuckDB can tell without failing. */
+  readonly probe: string | undefined;
 }
 
 export type Operation = Aggregate | Deduplicate | StreamJoin | Hold | Gather | Process | Reassemble;

@@ -7,6 +7,7 @@ import type { Expression, Table } from '../sql/syntax.ts';
 import { fingerprint, isQuery, nodesIn, rewrite } from '../sql/tree.ts';
 import { type Key, MODES, POSITION, RECORD } from './plan.ts';
 import type { StepPlanner } from './planner.ts';
+import { planProbe } from './probe.ts';
 import { clauseExpressions, type FlatSelect } from './qualify.ts';
 import { leastOf, type Stream, type TimeColumn } from './relation.ts';
 import { type Entry, type Scope, timeOf, wholeRow } from './scope.ts';
@@ -43,6 +44,7 @@ export async function planTransform(
       input: input.name,
       sql,
       rowByRow,
+      probe: rowByRow ? await planProbe(planner, query, alias) : undefined,
     },
     {
       ...input,

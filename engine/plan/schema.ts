@@ -1,8 +1,9 @@
 import { invalidSpec, WeirError } from '../errors.ts';
-import { type Column, foldName, INSTANT } from '../sql/columns.ts';
+import { type Column, INSTANT } from '../sql/columns.ts';
 import type { Connection } from '../sql/database.ts';
 import { parseQuery } from '../sql/parse.ts';
 import { quoteText } from '../sql/quote.ts';
+import { checkColumnNames } from './guard.ts';
 import { plainMessage } from './planner.ts';
 
 const MAX_COLUMNS = 2000;
@@ -23,13 +24,8 @@ export async function parseSchema(connection: Connection, schema: string): Promi
     throw invalidSpec(`${expected}: ${cause}`);
   }
   if (columns.length > MAX_COLUMNS) throw invalidSpec(`more than ${MAX_COLUMNS} columns`);
-  checkColumnNames(columns);
+  checkColumnNames(columns.map(({ name }) => name));
   return columns.map(({ name, type: each }) => ({ name, type: withInstants(each) }));
-}
-
-export function checkColumnNames(columns: readonly Column[]): void {
-  const reserved = columns.find(({ name }) => /^(#[a-z]|rowid$)/.test(foldName(name)));
-  if (reserved) throw invalidSpec(`the column name ${reserved.name} is reserved. Use another`);
 }
 
 /** The type with an instant in place of each timestamp without a zone. */

@@ -3,19 +3,19 @@ import { invalidSpec } from '../errors.ts';
 import { parseQuery } from '../sql/parse.ts';
 import { quoteName } from '../sql/quote.ts';
 import { planPerBatch } from './gather.ts';
-import { guard } from './guard.ts';
+import { checkColumnNames, guard } from './guard.ts';
 import { planProcess, planReassemble } from './keyed.ts';
 import { lowerQuery } from './lower.ts';
 import { Names } from './names.ts';
 import { errorPolicyOf, type StepPlan } from './plan.ts';
 import { type Planner, StepPlanner } from './planner.ts';
 import type { Relation } from './relation.ts';
-import { checkColumnNames, withInstants } from './schema.ts';
+import { withInstants } from './schema.ts';
 
 export async function planStep(whole: Planner, step: StepSpec): Promise<StepPlan> {
   const planner = new StepPlanner(whole, step);
   const relation = await withOnlyInstants(planner, await planBody(planner, step));
-  checkColumnNames(relation.columns);
+  checkColumnNames(relation.columns.map(({ name }) => name));
   if (step.stateTtl && (planner.operation()?.kind ?? 'gather') === 'gather') {
     throw invalidSpec('stateTtl is set, but the step keeps no state. Set it on the step that does');
   }

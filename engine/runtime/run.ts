@@ -14,6 +14,7 @@ import { drive } from './driver/drive.ts';
 import { checkAddresses } from './driver/probes.ts';
 import type { Stopping } from './driver/stopping.ts';
 import { durabilityOf, type Surroundings } from './environment.ts';
+import { liftSecrets, type Secrets, withSecrets } from './inline-secrets.ts';
 import { Member } from './member.ts';
 import { engineSpec, Preparer } from './preparer.ts';
 import { isLasting, problemOf } from './problems.ts';
@@ -31,7 +32,11 @@ export interface RunOptions {
   readonly stopping: Stopping;
   readonly executors: number;
   /** Starts the other executors, and resolves once they have joined. */
-  readonly startOthers?: (checkpointId: string, surroundings: Surroundings) => Promise<void>;
+  readonly startOthers?: (
+    checkpointId: string,
+    surroundings: Surroundings,
+    inlineSecrets: Secrets,
+  ) => Promise<void>;
 }
 
 export async function runQuery(options: RunOptions): Promise<Report> {
@@ -39,7 +44,8 @@ export async function runQuery(options: RunOptions): Promise<Report> {
   const preparer = new Preparer(options.surroundings);
   const { plan, snapshotIn } = await vet(options, preparer);
   if (!options.surroundings.checkpointUrl) checkAddresses(plan.spec);
-  const surroundings = await withBestDurability(options, plan);
+  const { spec, secrets } = liftSecrets(plan.spec);
+  const surroundings = withSecrets(await withBestDurability(options, plan), secrets);
 
   const checkpointId = await store.findOrCreate(checkpointName);
   const checkpoint = store.open(checkpointId, {
@@ -61,7 +67,7 @@ export async function runQuery(options: RunOptions): Promise<Report> {
     let lease = await awaitLease(member, options, plan.spec.stop);
     await writeDesired(checkpoint, {
       revision: randomId(),
-      spec: plan.spec,
+      spec,
       stop: false,
       executors,
       snapshotIn,
@@ -69,7 +75,7 @@ export async function runQuery(options: RunOptions): Promise<Report> {
     if (executors > 1)
       await Promise.all([
         member.join(),
-        whileRenewing(member, lease, options.startOthers?.(checkpointId, surroundings)),
+        whileRenewing(member, lease, options.startOthers?.(checkpointId, surroundings, secrets)),
       ]);
     for (;;) {
       try {

@@ -127,7 +127,14 @@ export class Courier {
           return true;
         } catch (error) {
           if (!(error instanceof RowsRefused)) throw error;
-          await setAsideRefused(this.#term, connection, this.route, piece, table, error.refusals);
+          await setAsideRefused(
+            this.#term,
+            connection,
+            this.route,
+            piece,
+            { table, columns },
+            error.refusals,
+          );
           return false;
         }
       },

@@ -1,7 +1,8 @@
 // Rows that a destination will never take. One commit takes them out of their piece and adds their
 // dead letters, before anything of the piece is written, so both stay exactly once.
 import type { PieceRecord } from '../../checkpoint/manifest.ts';
-import type { Refusal } from '../../connectors/sink.ts';
+import { rowAsJson } from '../../connectors/formats/encode-values.ts';
+import type { Piece, Refusal } from '../../connectors/sink.ts';
 import type { Connection } from '../../sql/database.ts';
 import { quoteText } from '../../sql/quote.ts';
 import { writeBundle } from '../../state/bundle.ts';
@@ -16,7 +17,7 @@ export async function setAsideRefused(
   connection: Connection,
   route: Route,
   piece: PieceRecord,
-  table: string,
+  { table, columns }: Pick<Piece, 'table' | 'columns'>,
   refusals: readonly Refusal[],
 ): Promise<void> {
   const errors = new Map(refusals.map(({ rowid, error }) => [rowid, error]));
@@ -26,8 +27,9 @@ export async function setAsideRefused(
     reason: 'rejected',
     policy: route.onError,
     select: `
-      SELECT refused.error, 'batch ${piece.batchId}' AS position, to_json("#row") AS record
-      FROM ${table} AS "#row" JOIN ${refused} ON "#row".rowid = refused.place ORDER BY refused.place`,
+      SELECT error, 'batch ${piece.batchId}' AS position, record
+      FROM (SELECT rowid AS place, ${rowAsJson(columns)} AS record FROM ${table}) JOIN ${refused} USING (place)
+      ORDER BY place`,
   };
   if (route.onError === 'fail') await failOnAny(connection, rejection);
 

@@ -1,11 +1,13 @@
 // One executor's part in one attempt at a batch, stage by stage.
 import type { ErrorPolicy } from '../../../crds/fields.ts';
 import { decodeGroups, encodeGroups, type KeyGroups } from '../../checkpoint/key-groups.ts';
+import { columnAsText } from '../../connectors/formats/encode-values.ts';
 import { WeirError } from '../../errors.ts';
 import {
   MODE_BITS,
   MODES,
   type Operation,
+  type OperationInput,
   POSITION,
   RECORD,
   type SinkPlan,
@@ -124,6 +126,7 @@ export class Stage {
       if (late)
         result.lateRows += await this.#dropLate(
           node,
+          input,
           `${table} WHERE ${ours} AND (${late}) IS NOT FALSE`,
           watermarkUs,
         );
@@ -134,13 +137,19 @@ export class Stage {
     }
   }
 
-  #dropLate(node: Operation, rows: string, watermarkUs: number): Promise<number> {
+  #dropLate(
+    node: Operation,
+    input: OperationInput,
+    rows: string,
+    watermarkUs: number,
+  ): Promise<number> {
     const { deadLetters } = this.#attempt.workspace.plan.spec;
     const watermark = new Date(watermarkUs / 1000);
     const error = Number.isNaN(watermark.getTime())
       ? 'it came after the flush'
       : `the watermark was ${watermark.toISOString()}`;
-    const record = deadLetters ? `to_json(${quoteName(RECORD)})` : 'NULL';
+    const written = findNamed(input.columns, RECORD);
+    const record = written ? columnAsText(written) : 'NULL';
     const select = `SELECT ${quoteText(error)} AS error, NULL AS position, ${record} AS record FROM ${rows}`;
     return this.#attempt.rejects.apply({
       origin: node.step,

@@ -1,12 +1,19 @@
-// Runs a transform. If some rows make it fail, they are found by halving the input, and set aside.
+// Runs a transform. If some rows make it fail, they are found and set aside: most of them at once by
+// the transform's probe, and any others by halving the input.
+import { rowAsJson } from '../../connectors/formats/encode-values.ts';
 import { messageOf } from '../../errors.ts';
-import { MODES, POSITION, type Transform } from '../../plan/plan.ts';
+import { MODES, PLACE, POSITION, type Transform } from '../../plan/plan.ts';
 import { plainMessage } from '../../plan/planner.ts';
 import type { Connection } from '../../sql/database.ts';
-import { quoteName, quoteNames, quoteText } from '../../sql/quote.ts';
+import { quoteName, quoteText } from '../../sql/quote.ts';
 
 const SUSPECTS = '"#suspects"';
 const FAILURES = '"#failures"';
+const AT = quoteName(PLACE);
+
+/** Each row's own message takes a statement to find. */
+const MAX_EXPLAINED = 200;
+const UNEXPLAINED = `an expression failed. A batch gives the cause for its first ${MAX_EXPLAINED} such rows`;
 
 export function isRowError(error: unknown): boolean {
   return /^(Failed to execute[^:]*: )?(Conversion|Invalid Input|Out of Range) Error/.test(
@@ -22,42 +29,53 @@ export async function runTransform(
   signal: AbortSignal,
 ): Promise<string | undefined> {
   const [output, input] = [quoteName(node.name), quoteName(node.input)];
-  try {
-    await connection.run(`CREATE OR REPLACE TABLE ${output} AS ${node.sql}`);
+  const attempt = async (sql: string): Promise<string | undefined> => {
+    signal.throwIfAborted();
+    try {
+      await connection.run(sql);
+      return undefined;
+    } catch (error) {
+      if (!node.rowByRow || !isRowError(error)) throw error;
+      return plainMessage(error);
+    }
+  };
+  const over = (rows: string, sql = node.sql): string =>
+    `WITH ${input} AS (FROM ${SUSPECTS} WHERE ${rows}) ${sql}`;
+  if ((await attempt(`CREATE OR REPLACE TABLE ${output} AS ${node.sql}`)) === undefined)
     return undefined;
-  } catch (error) {
-    if (!node.rowByRow || !isRowError(error)) throw error;
+
+  const rows = await connection.run(
+    `CREATE OR REPLACE TABLE ${SUSPECTS} AS SELECT *, row_number() OVER () - 1 AS ${AT} FROM ${input}`,
+  );
+  await connection.run(`CREATE OR REPLACE TABLE ${output} AS FROM (${node.sql}) LIMIT 0`);
+  await connection.run(`CREATE OR REPLACE TABLE ${FAILURES} (${AT} BIGINT, error VARCHAR)`);
+  if (node.probe && !firstOnly) {
+    // The first ones are left for the search below, which learns their causes.
+    await attempt(`
+      INSERT INTO ${FAILURES} SELECT DISTINCT ${AT}, ${quoteText(UNEXPLAINED)}
+      FROM (${over('true', node.probe)}) ORDER BY ${AT} OFFSET ${MAX_EXPLAINED}`);
   }
 
-  const over = (from: number, to: number): string =>
-    `WITH ${input} AS (FROM ${SUSPECTS} WHERE rowid >= ${from} AND rowid < ${to}) ${node.sql}`;
-  const rows = await connection.run(`CREATE OR REPLACE TABLE ${SUSPECTS} AS FROM ${input}`);
-  await connection.run(`CREATE OR REPLACE TABLE ${output} AS FROM (${node.sql}) LIMIT 0`);
-
-  const failures: string[] = [];
+  const found: string[] = [];
   // The stretch doubles while rows pass and halves when one fails, so rows stay in order, and the
   // work is small both when failures are rare and when they are all there is.
   for (
     let from = 0, length = Math.ceil(rows / 2);
-    from < rows && !(firstOnly && failures.length > 0);
+    from < rows && !(firstOnly && found.length > 0);
   ) {
-    signal.throwIfAborted();
-    try {
-      await connection.run(`INSERT INTO ${output} ${over(from, from + length)}`);
-      from += length;
-      length *= 2;
-    } catch (error) {
-      if (!isRowError(error)) throw error;
-      if (length === 1) failures.push(`(${from++}, ${quoteText(plainMessage(error))})`);
-      length = Math.ceil(length / 2);
-    }
+    const stretch = `${AT} >= ${from} AND ${AT} < ${from + length} AND ${AT} NOT IN (SELECT ${AT} FROM ${FAILURES})`;
+    const cause = await attempt(`INSERT INTO ${output} ${over(stretch)}`);
+    if (cause === undefined) [from, length] = [from + length, length * 2];
+    else if (length > 1) length = Math.ceil(length / 2);
+    else found.push(`(${from++}, ${quoteText(cause)})`);
   }
-  if (failures.length === 0) return undefined;
-  await connection.run(
-    `CREATE OR REPLACE TABLE ${FAILURES} AS FROM (VALUES ${failures.join(', ')}) AS failure(place, error)`,
+  if (found.length > 0) await connection.run(`INSERT INTO ${FAILURES} VALUES ${found.join(', ')}`);
+
+  const columns = (await connection.describe(`FROM ${input}`)).filter(
+    ({ name }) => name !== POSITION && name !== MODES,
   );
   return `
-    SELECT error, NULL AS position, to_json(struct_pack(*COLUMNS(suspect.* EXCLUDE (${quoteNames([POSITION, MODES])})))) AS record
-    FROM ${FAILURES} AS failure JOIN ${SUSPECTS} AS suspect ON suspect.rowid = failure.place
-    ORDER BY failure.place`;
+    SELECT error, NULL AS position, record
+    FROM ${FAILURES} JOIN (SELECT ${AT}, ${rowAsJson(columns)} AS record FROM ${SUSPECTS} SEMI JOIN ${FAILURES} USING (${AT})) USING (${AT})
+    ORDER BY ${AT}`;
 }

@@ -64,6 +64,7 @@ test.for([
   ['SELECT * FROM tumble(a, ts, INTERVAL 1 MONTH)', /intervals of days or less/],
   ['SELECT * FROM hop(a, ts, INTERVAL 1 HOUR, INTERVAL 1 MINUTE)', /slide is longer/],
   ['SELECT DISTINCT k COLLATE nocase FROM a', /COLLATE/],
+  ['SELECT rowid FROM a', /reserved/],
   ['SELECT k FORM a', /syntax error/],
   ['SELECT k FROM a; SELECT k FROM b', /exactly one SELECT/],
   ['SELECT k FROM c', /no source, table or earlier step named c/],

@@ -29,6 +29,21 @@ test('rows that fail are set aside, and the others keep their order', async () =
   ).toEqual(ids.filter(fails).map((id) => ['parsed', 'error', id]));
 });
 
+test('when thousands of rows fail, each is a dead letter, and the first ones have their causes', async () => {
+  const sql = 'SELECT id FROM x WHERE text::INTEGER >= 0';
+  const query = new TestQuery(specOf([source], [sql], 'append', DEAD));
+  const ids = Array.from({ length: 20_000 }, (_, id) => id);
+  const fails = (id) => id < 15_000 || id % 2 === 1;
+  const rows = await query.feed({ x: ids.map((id) => row(id, fails(id) ? `no ${id}` : '1')) });
+  expect(rows.map(({ id }) => id)).toEqual(ids.filter((id) => !fails(id)));
+  const letters = lettersOf(query);
+  expect(letters.map(({ record }) => JSON.parse(record).id)).toEqual(ids.filter(fails));
+  expect(letters[7]).toMatchObject({
+    error: expect.stringContaining("'no 7'"),
+    record: JSON.stringify(row(7, 'no 7')),
+  });
+});
+
 test('a row that fails on its way into an aggregate harms no group', async () => {
   const step = {
     name: 'sums',

@@ -215,3 +215,10 @@ test('a day window that starts where the clock skips midnight is one window', as
     { window_start: '2025-09-07T04:00:00Z', window_end: '2025-09-08T03:00:00Z', n: 2 },
   ]);
 });
+
+test('GROUP BY ALL does not take the time of the batch for a key', async () => {
+  const sql = 'SELECT current_timestamp::VARCHAR AS said, count(*) AS n FROM x GROUP BY ALL';
+  const query = new TestQuery(specOf([fileSource('x', TIMED)], [sql], 'update'));
+  await query.feed({ x: [{ id: 1 }] });
+  expect(await query.feed({ x: [{ id: 2 }] })).toMatchObject([{ n: 2 }]);
+});
