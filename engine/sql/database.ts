@@ -38,6 +38,8 @@ export class Database {
       temp_directory: join(folder, 'spill'),
       autoinstall_known_extensions: 'false',
       autoload_known_extensions: 'false',
+      // A stream reads each file once, so keeping its blocks would only fill memory.
+      enable_external_file_cache: 'false',
       ...(options.threads && { threads: String(options.threads) }),
     });
     const database = new Database(instance, folder);
