@@ -21,13 +21,14 @@ export async function executor(): Promise<void> {
 
   let hasJoined = false;
   const port = Number(process.env.WEIR_PORT ?? 8080);
+  const store = await openStore(url);
   const monitor = await startMonitor({
     ...labels,
     host: process.env.WEIR_HOST,
     port,
     isReady: () => hasJoined,
+    findDriver: () => store.open(checkpointId, { durability: 'memory' }).leaseHolder(),
   });
-  const store = await openStore(url);
   const surroundings = {
     folder: process.cwd(),
     checkpointUrl: url,

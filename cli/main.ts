@@ -26,7 +26,7 @@ program
     count,
   )
   .option('--progress <file>', 'appends a line of JSON for each batch')
-  .option('--port <port>', 'serves /metrics on 127.0.0.1', count)
+  .option('--port <port>', 'serves the status page and /metrics on 127.0.0.1', count)
   .action(async (file, options) => (await import('./run.ts')).run(file, options));
 
 program

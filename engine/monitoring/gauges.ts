@@ -66,7 +66,7 @@ export function registerGauges(registry: Registry, current: () => Figures | unde
   single('change_refused', 'Whether the latest spec was refused.', ({ report }) =>
     Number(report.refusal !== undefined),
   );
-  single('executors', 'Executors that take part in batches.', ({ executors }) => executors);
+  single('executors', 'Executors that take part in batches.', ({ executors }) => executors.length);
   single(
     'executor_skew_ratio',
     "The busiest executor's time in the last batch, over the mean.",

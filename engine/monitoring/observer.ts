@@ -6,8 +6,8 @@ import type { Progress } from './progress.ts';
 export interface Vitals {
   readonly report: Report;
   readonly plan: Plan | undefined;
-  /** How many executors have key groups, and who had them in the last batch. */
-  readonly executors: number;
+  /** The executors that have key groups, and those that had them in the last batch. */
+  readonly executors: readonly string[];
   readonly owners: readonly string[];
   /** How long the batch that is due has gone without a commit. Zero when none is due. */
   readonly pendingMs: number;

@@ -1,9 +1,16 @@
 import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
 import express from 'express';
 import { messageOf, WeirError } from '../errors.ts';
+import { History } from './history.ts';
 import { queryMetrics } from './metrics.ts';
 import { allOf, type Observer } from './observer.ts';
+import { statusPage } from './page.ts';
 import { Present } from './present.ts';
+import { drivingOf, podOf, type View } from './view.ts';
+
+/** The page is wanted most when the store is down. */
+const FIND_DRIVER_LIMIT_MS = 2000;
 
 export interface MonitorOptions {
   readonly namespace: string;
@@ -12,6 +19,8 @@ export interface MonitorOptions {
   readonly host: string | undefined;
   readonly port: number;
   readonly isReady: () => boolean;
+  /** The executor that holds the lease. */
+  readonly findDriver?: () => Promise<string | undefined>;
 }
 
 export interface Monitor {
@@ -21,23 +30,29 @@ export interface Monitor {
   close(): Promise<void>;
 }
 
-/** Serves the health routes and /metrics. */
-export async function startMonitor({
-  namespace,
-  query,
-  host,
-  port,
-  isReady,
-}: MonitorOptions): Promise<Monitor> {
+/** Serves the health routes, /metrics and the status page. */
+export async function startMonitor(options: MonitorOptions): Promise<Monitor> {
+  const { namespace, query, host, port, isReady } = options;
   const present = new Present();
+  const history = new History(() => present.figures);
   const metrics = queryMetrics({ namespace, query }, present);
-  const observer = allOf([present, metrics.observer]);
-  const app = express().disable('x-powered-by');
+  // The others read the present, so it hears first.
+  const observer = allOf([present, history, metrics.observer]);
+  const view = async (): Promise<View> => {
+    const { figures } = present;
+    return figures
+      ? { namespace, query, driving: drivingOf(figures, history) }
+      : { namespace, query, driverPod: await findDriverPod(options) };
+  };
+
+  // In any other mode, express answers a bad request with a stack trace.
+  const app = express().disable('x-powered-by').set('env', 'production');
   app.get('/healthz', (_, response) => response.sendStatus(200));
   app.get('/readyz', (_, response) => response.sendStatus(isReady() ? 200 : 503));
   app.get('/metrics', async (_, response) =>
     response.type(metrics.contentType).send(await metrics.scrape()),
   );
+  app.use(statusPage(view));
 
   try {
     const server = app.listen({ host, port });
@@ -55,4 +70,12 @@ export async function startMonitor({
       `cannot listen on port ${port}: ${messageOf(error)}`,
     );
   }
+}
+
+async function findDriverPod({ findDriver }: MonitorOptions): Promise<string | undefined> {
+  const executor = await Promise.race([
+    findDriver?.().catch(() => undefined),
+    sleep(FIND_DRIVER_LIMIT_MS, undefined, { ref: false }),
+  ]);
+  return executor && podOf(executor);
 }

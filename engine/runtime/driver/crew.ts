@@ -55,6 +55,10 @@ export class Crew {
     this.#deadlineMs = member.environment.taskDeadlineMs ?? FIRST_DEADLINE_MS;
   }
 
+  get executors(): string[] {
+    return [...this.#shares.keys()];
+  }
+
   get size(): number {
     return this.#shares.size;
   }

@@ -61,7 +61,7 @@ export class Lookout {
     return {
       report: status.report,
       plan,
-      executors: crew.size,
+      executors: crew.executors,
       owners: head.owners.map(({ executor }) => executor),
       pendingMs: this.#due ? performance.now() - this.#due.sinceMs : 0,
       stateBytes: stateBytesOf(head),

@@ -1,0 +1,160 @@
+import { html } from './dom.js';
+import { amount, bytes, duration, rate, TIME_UNITS, timeOfDay } from './format.js';
+import uPlot from './uplot.js';
+
+/** @import { Sample } from '../history.ts' */
+/** @import { Format } from './format.js' */
+/**
+ * @typedef {object} Chart
+ * @property {string} title
+ * @property {Format} format
+ * @property {{ key: keyof Sample, label: string, color: string, isLimit?: boolean }[]} lines
+ */
+
+/** @type {Chart[]} */
+const CHARTS = [
+  {
+    title: 'Processing time',
+    format: duration,
+    lines: [
+      { key: 'processingMs', label: 'Batch', color: '--blue' },
+      { key: 'intervalMs', label: 'Interval', color: '--warn', isLimit: true },
+    ],
+  },
+  {
+    title: 'Rows a second',
+    format: rate,
+    lines: [
+      { key: 'inputRate', label: 'Input', color: '--blue' },
+      { key: 'processingRate', label: 'Processing', color: '--good', isLimit: true },
+    ],
+  },
+  {
+    title: 'Backlog',
+    format: amount,
+    lines: [{ key: 'backlogRows', label: 'Rows', color: '--warn' }],
+  },
+  {
+    title: 'Watermark lag',
+    format: duration,
+    lines: [{ key: 'watermarkLagMs', label: 'Lag', color: '--violet' }],
+  },
+  {
+    title: 'State',
+    format: bytes,
+    lines: [{ key: 'stateBytes', label: 'Stored', color: '--good' }],
+  },
+];
+
+const WHOLE_STEPS = Array.from({ length: 15 }, (_, power) =>
+  [1, 2, 5].map((digit) => digit * 10 ** power),
+).flat();
+
+/** Ticks at round numbers of each unit of time. */
+const TIME_STEPS = TIME_UNITS.flatMap(([size], index) =>
+  [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 5000, 10_000]
+    .map((times) => times * size)
+    .filter((step) => step < (TIME_UNITS[index + 1]?.[0] ?? Infinity)),
+);
+
+/** @param {string} name Read at each drawing, since the theme can change. */
+const color = (name) => getComputedStyle(document.body).getPropertyValue(name);
+
+/**
+ * @param {HTMLElement} parent
+ * @returns {(samples: readonly Sample[]) => void} Draws them anew.
+ */
+export function mountCharts(parent) {
+  const plots = CHARTS.map((chart) => {
+    const area = html('div', {
+      class: 'plot',
+      role: 'img',
+      'aria-label': `${chart.title} over time`,
+    });
+    const legend = html('div');
+    parent.append(
+      html(
+        'section',
+        {},
+        html('div', { class: 'heading' }, html('h2', {}, chart.title), legend),
+        area,
+      ),
+    );
+    const plot = new uPlot(optionsOf(chart, legend), [[], ...chart.lines.map(() => [])], area);
+    new ResizeObserver(() => {
+      if (area.clientWidth > 0)
+        plot.setSize({ width: area.clientWidth, height: area.clientHeight });
+    }).observe(area);
+    matchMedia('(prefers-color-scheme: dark)').addEventListener('change', () => plot.redraw());
+    return { chart, plot };
+  });
+  return (samples) => {
+    const seconds = samples.map(({ atMs }) => atMs / 1000);
+    for (const { chart, plot } of plots)
+      plot.setData([
+        seconds,
+        ...chart.lines.map(({ key }) => samples.map((sample) => sample[key] ?? null)),
+      ]);
+  };
+}
+
+/**
+ * @param {Chart} chart
+ * @param {HTMLElement} legend
+ * @returns {uPlot.Options}
+ */
+function optionsOf({ format, lines }, legend) {
+  const axis = {
+    stroke: () => color('--muted'),
+    font: `11px ${color('--font')}`,
+    ticks: { show: false },
+  };
+  return {
+    width: 300,
+    height: 140,
+    padding: [8, 24, 0, 0],
+    legend: { mount: (_, table) => legend.append(table) },
+    cursor: { y: false, drag: { x: false }, sync: { key: 'time' } },
+    scales: {
+      x: { range: (_, min, max) => [Math.min(min, max - 10), max] },
+      y: { range: (_, min, max) => [Math.min(min, 0), max > 0 ? max * 1.1 : 1] },
+    },
+    axes: [
+      {
+        ...axis,
+        size: 24,
+        space: 90,
+        grid: { show: false },
+        values: (_, ticks) => ticks.map((seconds) => timeOfDay(seconds * 1000)),
+      },
+      {
+        ...axis,
+        size: 56,
+        space: 26,
+        grid: { stroke: () => color('--line'), width: 1 },
+        incrs: format === duration ? TIME_STEPS : WHOLE_STEPS,
+        values: (_, ticks) => ticks.map(format),
+      },
+    ],
+    series: [
+      {},
+      ...lines.map(
+        /** @returns {uPlot.Series} */
+        ({ label, color: name, isLimit }) => ({
+          label,
+          width: 1.75,
+          spanGaps: true,
+          points: {
+            show: ({ data }, series) =>
+              [...(data[series] ?? [])].filter((y) => y !== null).length === 1,
+          },
+          stroke: () => color(name),
+          ...(isLimit ? { dash: [5, 4] } : { fill: () => `${color(name)}1f` }),
+          // With no cursor on the chart, the legend has the latest value.
+          value: ({ data }, value, series, index) =>
+            format(index === null ? [...(data[series] ?? [])].findLast((y) => y !== null) : value),
+        }),
+      ),
+    ],
+  };
+}

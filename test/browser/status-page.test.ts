@@ -1,0 +1,154 @@
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { apply, clicksSpec, startPod } from '../engine/monitoring/monitored.ts';
+import { at, fileSource, specOf, TestQuery } from '../support/query.ts';
+import { freePort, startRedis } from '../support/redis.ts';
+import { manifestOf, startWeir } from '../support/weir.ts';
+import { launchChromium } from './chromium.ts';
+
+let browser, redis;
+beforeAll(async () => {
+  [browser, redis] = await Promise.all([launchChromium(), startRedis()]);
+});
+afterAll(() => Promise.all([browser?.close(), redis?.stop()]));
+
+/** `complaints` has the page's errors, what its policy blocked, and requests to anywhere else. */
+async function open(url, options = {}) {
+  const page = await browser.newPage(options);
+  onTestFinished(() => page.close());
+  const complaints = [];
+  page.on('pageerror', (error) => complaints.push(error.message));
+  page.on('console', (entry) => entry.type() === 'error' && complaints.push(entry.text()));
+  page.on('request', (request) => {
+    if (request.method() !== 'GET' || !request.url().startsWith(url))
+      complaints.push(request.url());
+  });
+  await page.goto(url);
+  const text = (selector) =>
+    expect.poll(async () => (await page.locator(selector).allTextContents()).join('|'));
+  return { page, complaints, text };
+}
+
+async function runningClicks() {
+  const query = new TestQuery(clicksSpec(), { redisUrl: redis.url });
+  query.add('clicks', [{ page: 'a', ts: at(0) }]);
+  await apply(query, '1');
+  return { query, pod: await startPod(query, 'views-executor-1') };
+}
+
+test('weir run serves a page that follows the query, and says when it has ended', async () => {
+  const query = new TestQuery(clicksSpec());
+  query.add('clicks', [{ page: 'a', ts: at(0) }, { page: 'b', ts: at(1) }, { ts: 'never' }]);
+  const port = await freePort();
+  const manifest = query.write('query.json', JSON.stringify(manifestOf(query.spec, 'page-views')));
+  const { child, done } = startWeir(['run', manifest, '--port', String(port)], {
+    cwd: query.folder,
+  });
+  const url = `http://127.0.0.1:${port}`;
+  await expect.poll(async () => (await fetch(`${url}/healthz`)).ok).toBe(true);
+  const { page, complaints, text } = await open(url);
+
+  await text('#batches tbody td').toMatch(/^0\|[\d:]+\|0 ms\|[\d.]+ m?s\|3\|1\|2\|0$/);
+  await text('h1').toBe('default / page-views');
+  await text('#health').toBe('Keeping up');
+  await text('#graph .name').toBe('clicks|views|out');
+  await text('#graph .step').toContain('2 in state');
+  await text('#figures').toContain('held by clicks');
+  await text('#executors td').toMatch(/driver\|2\|/);
+  expect(await page.locator('#graph path').count()).toBe(2);
+
+  query.add('clicks', [{ page: 'c', ts: at(2) }]);
+  await text('#batches td:first-child').toBe('1|0');
+  await text('#graph .step').toContain('3 in state');
+  await text('#charts .u-series:has-text("Batch") .u-value').toMatch(/^[\d.]+ m?s$/);
+  expect(complaints).toEqual([]);
+
+  child.kill('SIGINT');
+  await done;
+  await text('#health').toBe('No answer');
+  await text('#batches td:first-child').toBe('1|0');
+});
+
+test('markup in a record shows as text in the error that quotes it', async () => {
+  const markup = '<img src=x><b>bold</b>';
+  const query = new TestQuery(
+    specOf([fileSource('a', 'n INTEGER')], [], 'append', { trigger: {} }),
+    { redisUrl: redis.url },
+  );
+  query.add('a', [{ n: markup }]);
+  await apply(query, '1');
+  const { page, complaints, text } = await open((await startPod(query, 'pod')).url);
+
+  await text('#notices').toContain(markup);
+  await text('#errors').toContain(markup);
+  await text('#health').toBe('Failing');
+  expect(await page.locator('main img, #notices img, b').count()).toBe(0);
+  expect(complaints).toEqual([]);
+  await expect(page.evaluate(() => (document.body.innerHTML = '<b></b>'))).rejects.toThrow(
+    'TrustedHTML',
+  );
+});
+
+test('an executor that does not drive names the pod that does, until it takes over', async () => {
+  const { query, pod } = await runningClicks();
+  await expect.poll(pod.series).toMatchObject({ batch_processing_seconds_count: 1 });
+  const { page, text } = await open((await startPod(query, 'views-executor-2')).url);
+  await text('#notices').toContain('Pod views-executor-1 drives this query.');
+  expect(await page.locator('main').isVisible()).toBe(false);
+
+  await pod.leave();
+  await text('#graph .step').toContain('1 in state');
+  await text('#notices').toBe('');
+  expect(await page.locator('main').isVisible()).toBe(true);
+});
+
+test('text stands out and charts are redrawn in each theme, and a phone needs no sideways scroll', async () => {
+  const { page, text } = await open((await runningClicks()).pod.url);
+  await text('#batches td:first-child').toBe('0');
+  for (const [colorScheme, blue] of [
+    ['dark', '98,164,255'],
+    ['light', '26,98,214'],
+  ]) {
+    await page.emulateMedia({ colorScheme });
+    await expect.poll(() => page.evaluate(coloursOfFirstChart)).toContain(blue);
+    // What WCAG asks of text, at level AA.
+    expect(await page.evaluate(lowestContrast)).toBeGreaterThanOrEqual(4.5);
+  }
+  await page.setViewportSize({ width: 380, height: 800 });
+  await expect.poll(() => page.evaluate(() => document.documentElement.scrollWidth)).toBe(380);
+});
+
+function coloursOfFirstChart() {
+  const canvas = document.querySelector('canvas');
+  const { data } = canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height);
+  const colours = new Set();
+  for (let index = 0; index < data.length; index += 4) {
+    if (data[index + 3] === 255) colours.add(data.subarray(index, index + 3).join());
+  }
+  return [...colours];
+}
+
+function lowestContrast() {
+  const pen = document.createElement('canvas').getContext('2d', { willReadFrequently: true });
+  const luminance = (layers) => {
+    for (const colour of layers) {
+      pen.fillStyle = colour;
+      pen.fillRect(0, 0, 1, 1);
+    }
+    const [red, green, blue] = [...pen.getImageData(0, 0, 1, 1).data]
+      .map((byte) => byte / 255)
+      .map((part) => (part <= 0.04045 ? part / 12.92 : ((part + 0.055) / 1.055) ** 2.4));
+    return 0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05;
+  };
+  const behind = (element) =>
+    element ? [...behind(element.parentElement), getComputedStyle(element).backgroundColor] : [];
+  const contrasts = [...document.body.querySelectorAll('*')]
+    .filter(({ childNodes }) => [...childNodes].some((node) => node.data?.trim()))
+    .filter((element) => element.checkVisibility())
+    .map((element) => {
+      const style = getComputedStyle(element);
+      const ink = element instanceof SVGElement ? style.fill : style.color;
+      const ratio = luminance([ink]) / luminance(behind(element));
+      return Math.max(ratio, 1 / ratio);
+    });
+  return contrasts.length > 20 ? Math.min(...contrasts) : 0;
+}
