@@ -3,6 +3,7 @@
 import { Command, CommanderError, InvalidArgumentError } from 'commander';
 import { WeirError } from '../engine/errors.ts';
 import { VERSION } from '../engine/version.ts';
+import { withPlaceFlags } from './flags.ts';
 
 function count(text: string): number {
   if (!/^[1-9]\d{0,8}$/.test(text))
@@ -34,6 +35,12 @@ program
   .description("Validates a query, and explains each step's operation, columns and state.")
   .argument('<file>', 'a manifest with a StreamingQuery')
   .action(async (file) => (await import('./check.ts')).check(file));
+
+withPlaceFlags(program.command('plan'))
+  .description('Shows what applying a manifest would do to the stored state, and changes nothing.')
+  .argument('<file>', 'a manifest with a StreamingQuery')
+  .option('--from <file>', 'compares with this older manifest, and reaches no checkpoint')
+  .action(async (file, options) => (await import('./plan.ts')).plan(file, options));
 
 program
   .command('executor')

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { duration } from './duration.ts';
 import { positiveInteger, text } from './fields.ts';
+import { migration } from './migration.ts';
 import { podTemplate } from './pod-template.ts';
 import { atMostOne, withRules } from './rules.ts';
 import { destination, sink } from './sink.ts';
@@ -58,6 +59,11 @@ export const querySpec = z.strictObject({
     .default('UTC')
     .describe('The zone of times without an offset, and of day windows.'),
   trigger: trigger.prefault({}).describe('When batches start. Default: as soon as there is input.'),
+  migrations: z
+    .array(migration)
+    .max(256)
+    .default([])
+    .describe('What a change does to stored state, where that is not plain. Each applies once.'),
   suspend: z.boolean().default(false).describe('Stops the query and keeps its state.'),
   stop: stop.prefault({}).describe('How the query stops.'),
   restoreFrom: restoreFrom.optional().describe('Starts from a snapshot, or rewinds to it, once.'),

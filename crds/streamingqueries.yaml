@@ -1735,6 +1735,75 @@ spec:
                       type: boolean
                       enum:
                         - true
+                migrations:
+                  description: What a change does to stored state, where that is not plain. Each
+                    applies once.
+                  maxItems: 256
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - id
+                    x-kubernetes-validations:
+                      - rule: "(has(self.step) ? 1 : 0) + (has(self.source) ? 1 : 0) == 1"
+                        message: set exactly one of step, source
+                      - rule: has(self.discard) != (has(self.renamedFrom) || has(self.set) ||
+                          has(self.keep) || has(self.reset))
+                        message: write either discard, or some of renamedFrom, set, keep, reset
+                      - rule: "!has(self.source) || has(self.discard)"
+                        message: a source's offsets can only be discarded
+                    properties:
+                      id:
+                        description: What the entry is remembered by, once it is applied.
+                        type: string
+                        minLength: 1
+                        maxLength: 128
+                      step:
+                        description: The step whose state it is about.
+                        type: string
+                        maxLength: 63
+                        pattern: ^[A-Za-z_][A-Za-z0-9_-]*$
+                      source:
+                        description: The source whose offsets it discards.
+                        type: string
+                        maxLength: 63
+                        pattern: ^[A-Za-z_][A-Za-z0-9_-]*$
+                      renamedFrom:
+                        description: The step's earlier name.
+                        type: string
+                        maxLength: 63
+                        pattern: ^[A-Za-z_][A-Za-z0-9_-]*$
+                      set:
+                        description: For each key or column, SQL over the stored ones that gives its
+                          value.
+                        type: object
+                        additionalProperties:
+                          type: string
+                          minLength: 1
+                          maxLength: 262144
+                      keep:
+                        description: Changed columns, or sides of a join, that keep their state.
+                        minItems: 1
+                        maxItems: 256
+                        type: array
+                        items:
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                      reset:
+                        description: Aggregated columns, or sides of a join, that start again.
+                        minItems: 1
+                        maxItems: 256
+                        type: array
+                        items:
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                      discard:
+                        description: Drops all of the state, or of the offsets.
+                        type: boolean
+                        enum:
+                          - true
                 suspend:
                   description: "Stops the query and keeps its state. Default: false."
                   type: boolean

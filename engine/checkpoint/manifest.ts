@@ -113,8 +113,8 @@ const manifest = z.object({
       restored: z.boolean().optional(),
     })
     .optional(),
-  /** The ids of the migrations that were applied. */
-  migrations: z.array(z.string()),
+  /** The migrations that were applied, each with a digest of what it said. */
+  migrations: z.array(z.object({ id: z.string(), digest: z.string() })),
   sources: z.array(source),
   steps: z.array(step),
   state,

@@ -113,7 +113,7 @@ async function prepare(
   return {
     keyed: {
       ...planner.operationOver([prepared], time?.watermark ?? input.watermark),
-      inputs: [planner.inputFrom(prepared, keys)],
+      inputs: [{ ...planner.inputFrom(prepared, keys), timeColumn: time?.name }],
       carried: input.columns,
       order: spec.order,
     },

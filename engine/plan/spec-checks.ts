@@ -11,6 +11,14 @@ export function checkSpec(spec: QuerySpec): void {
   checkUnique({ sources, tables, steps });
   checkUnique({ sinks });
 
+  const ids = spec.migrations.map(({ id }) => id);
+  const repeated = ids.findIndex((id, index) => ids.indexOf(id) < index);
+  if (repeated >= 0) {
+    throw invalidSpec(
+      `spec.migrations[${repeated}].id: ${ids[repeated]} is also the id of an earlier entry`,
+    );
+  }
+
   const policies = [
     ...sources.map((each, index) => [`sources[${index}].onBadRecord`, each.onBadRecord]),
     ...steps.map((each, index) => [`steps[${index}].onError`, each.onError]),

@@ -30,7 +30,7 @@ import {
   START_OF_TIME,
 } from './operator.ts';
 
-const MATCHED = '"#matched"';
+export const MATCHED = '"#matched"';
 const ARRIVED_AT = quoteName(POSITION);
 
 interface Side extends JoinSide {

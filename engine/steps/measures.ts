@@ -21,8 +21,11 @@ export function mergeOf(measure: Measure): string {
 }
 
 export function resultOf(measure: Measure): string {
-  const column = quoteName(measure.name);
-  return `(${finished(measure, column)})::${measure.type} AS ${column}`;
+  return `${resultSql(measure)} AS ${quoteName(measure.name)}`;
+}
+
+export function resultSql(measure: Measure): string {
+  return `(${finished(measure, quoteName(measure.name))})::${measure.type}`;
 }
 
 function finished({ call, distinct }: Measure, partial: string): string {

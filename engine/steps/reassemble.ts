@@ -45,7 +45,7 @@ const PIECE_COLUMNS = {
 };
 
 /** How many bytes of its message come before a fragment. */
-const OFFSET = '"#offset"';
+export const OFFSET = '"#offset"';
 
 export function reassembleOperator(node: Reassemble): Operator {
   const key = list(namesOf(node.inputs[0].keys), HASH);

@@ -1,1 +1,10 @@
-export const GROUPS = ['basics', 'windows', 'joins', 'dedup', 'refusals', 'input', 'process'];
+export const GROUPS = [
+  'basics',
+  'windows',
+  'joins',
+  'dedup',
+  'refusals',
+  'input',
+  'process',
+  'migration',
+];

@@ -1,0 +1,96 @@
+import { existsSync } from 'node:fs';
+import { readManifest } from '../engine/checkpoint/journal.ts';
+import { withStore } from '../engine/checkpoint/open.ts';
+import { findRestore, pendingRestore } from '../engine/checkpoint/restore.ts';
+import type { CheckpointStore } from '../engine/checkpoint/store.ts';
+import { at, invalidSpec, WeirError } from '../engine/errors.ts';
+import { planChange } from '../engine/migration/change.ts';
+import { describeChange } from '../engine/migration/describe.ts';
+import { Preparer } from '../engine/runtime/preparer.ts';
+import { locateSnapshot } from '../engine/runtime/restoring.ts';
+import { readPlan } from '../engine/runtime/stored-plan.ts';
+import { type PlaceFlags, withCheckpointIfAny } from './checkpoint.ts';
+import { checkpointNameOf, loadManifest, type Manifest } from './manifest.ts';
+import { localSurroundings, print } from './surroundings.ts';
+
+/** Where `weir run` keeps checkpoints by default. */
+const LOCAL_FOLDER = '.weir';
+
+export interface PlanFlags extends PlaceFlags {
+  readonly from?: string;
+}
+
+export async function plan(file: string, flags: PlanFlags): Promise<void> {
+  if (flags.from !== undefined && flags.checkpoint !== undefined)
+    throw invalidSpec('give --from or --checkpoint, not both');
+  const manifest = await loadManifest(file);
+  const report =
+    flags.from === undefined
+      ? await againstStored(manifest, flags)
+      : await againstFile(manifest, flags.from);
+  await print(`${report}\n`);
+}
+
+async function againstFile(manifest: Manifest, file: string): Promise<string> {
+  const old = await loadManifest(file);
+  const stored = await at(file, () => preparerFor(old).plan(old.query.spec, undefined));
+  const next = await preparerFor(manifest).plan(manifest.query.spec, stored);
+  return `Against ${file}:\n\n${describeChange(next, await planChange(stored, next))}`;
+}
+
+/** With no flag to say where, a query that no cluster has may be one that `weir run` ran here. */
+async function againstStored(manifest: Manifest, flags: PlanFlags): Promise<string> {
+  const { metadata } = manifest.query;
+  const namespace = flags.namespace ?? metadata.namespace;
+  const name = checkpointNameOf({ ...manifest.query, metadata: { ...metadata, namespace } });
+  const within = (location: string): Promise<string> =>
+    withStore(location, async (store) =>
+      againstStore(manifest, store, await store.find(name), name),
+    );
+  if (flags.checkpoint !== undefined) return within(flags.checkpoint);
+
+  const mayBeLocal =
+    !(flags.namespace ?? flags.context ?? flags.kubeconfig) && existsSync(LOCAL_FOLDER);
+  const report = await withCheckpointIfAny(
+    metadata.name,
+    { ...flags, namespace },
+    async (reached) =>
+      reached &&
+      againstStore(manifest, reached.store, reached.checkpoint.id, reached.checkpointName),
+  ).catch((error: unknown) => {
+    if (mayBeLocal && error instanceof WeirError && error.reason === 'ClusterUnreachable')
+      return undefined;
+    throw error;
+  });
+  if (report) return report;
+  if (mayBeLocal)
+    return `No cluster in reach runs ${metadata.name}, so this looks in ${LOCAL_FOLDER}.\n${await within(LOCAL_FOLDER)}`;
+  const next = await preparerFor(manifest).plan(manifest.query.spec, undefined);
+  const heading = `The cluster does not run ${metadata.name}. Unless a deleted query left checkpoint ${name}`;
+  return `${heading}:\n\n${describeChange(next, await planChange(undefined, next))}`;
+}
+
+async function againstStore(
+  manifest: Manifest,
+  store: CheckpointStore,
+  id: string | undefined,
+  name: string,
+): Promise<string> {
+  const { spec } = manifest.query;
+  let checkpoint = id === undefined ? undefined : store.open(id, { durability: 'memory' });
+  let head = checkpoint && (await readManifest(checkpoint));
+  let heading = head ? `Against checkpoint ${name}` : `Checkpoint ${name} holds nothing yet`;
+  const from = pendingRestore(spec.restoreFrom, head);
+  if (from) {
+    checkpoint = await locateSnapshot(store, id, from);
+    head = (await findRestore(checkpoint, from)).manifest;
+    heading = `Against snapshot ${from.snapshot}, which is restored first`;
+  }
+  const stored = checkpoint && head?.plan && (await readPlan(checkpoint, head.plan.segment));
+  const next = await preparerFor(manifest).plan(spec, stored);
+  return `${heading}:\n\n${describeChange(next, await planChange(stored, next, head))}`;
+}
+
+function preparerFor(manifest: Manifest): Preparer {
+  return new Preparer(localSurroundings(manifest));
+}

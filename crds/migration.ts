@@ -1,0 +1,41 @@
+import { z } from 'zod';
+import { name, sqlText, text } from './fields.ts';
+import { exactlyOne, type Rule, withRules } from './rules.ts';
+
+const columns = z.array(text).min(1).max(256);
+
+const fields = z.strictObject({
+  id: z.string().min(1).max(128).describe('What the entry is remembered by, once it is applied.'),
+  step: name.optional().describe('The step whose state it is about.'),
+  source: name.optional().describe('The source whose offsets it discards.'),
+  renamedFrom: name.optional().describe("The step's earlier name."),
+  set: z
+    .record(text, sqlText)
+    .optional()
+    .describe('For each key or column, SQL over the stored ones that gives its value.'),
+  keep: columns.optional().describe('Changed columns, or sides of a join, that keep their state.'),
+  reset: columns.optional().describe('Aggregated columns, or sides of a join, that start again.'),
+  discard: z.literal(true).optional().describe('Drops all of the state, or of the offsets.'),
+});
+export type MigrationSpec = z.output<typeof fields>;
+
+const CARRYING = ['renamedFrom', 'set', 'keep', 'reset'] as const;
+
+const discardsOrCarries: Rule<MigrationSpec> = {
+  cel: `has(self.discard) != (${CARRYING.map((field) => `has(self.${field})`).join(' || ')})`,
+  message: `write either discard, or some of ${CARRYING.join(', ')}`,
+  holds: (entry) => (entry.discard ?? false) !== CARRYING.some((field) => entry[field]),
+};
+
+const sourceIsDiscarded: Rule<MigrationSpec> = {
+  cel: '!has(self.source) || has(self.discard)',
+  message: "a source's offsets can only be discarded",
+  holds: ({ source, discard }) => source === undefined || discard === true,
+};
+
+export const migration = withRules(
+  fields,
+  exactlyOne('step', 'source'),
+  discardsOrCarries,
+  sourceIsDiscarded,
+);

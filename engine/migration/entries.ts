@@ -1,0 +1,37 @@
+// Which of a spec's `migrations` are still to be applied.
+import { createHash } from 'node:crypto';
+import type { MigrationSpec } from '../../crds/migration.ts';
+import type { Manifest } from '../checkpoint/manifest.ts';
+import type { Objection } from './refusal.ts';
+
+export type Applied = Manifest['migrations'];
+
+export function asApplied(entries: readonly MigrationSpec[]): Applied {
+  return entries.map((entry) => ({ id: entry.id, digest: digestOf(entry) }));
+}
+
+export function pendingAmong(entries: readonly MigrationSpec[], applied: Applied): MigrationSpec[] {
+  return entries.filter((entry) => !applied.some(({ id }) => id === entry.id));
+}
+
+/** To pass over an entry that was edited would be to ignore what its author now asks for. */
+export function reusedIds(entries: readonly MigrationSpec[], applied: Applied): Objection[] {
+  return entries
+    .filter((entry) =>
+      applied.some(({ id, digest }) => id === entry.id && digest !== digestOf(entry)),
+    )
+    .map(({ id, ...remedy }) => ({
+      place: remedy.source ? `source ${remedy.source}` : `step ${remedy.step}`,
+      cause: `migration ${id} was applied with other content. Put that back, or give the entry a new id to apply it as well`,
+      faulty: id,
+      remedy,
+    }));
+}
+
+/** The API server sorts the keys of a map, so their order does not count. */
+function digestOf({ step, source, renamedFrom, set, keep, reset, discard }: MigrationSpec): string {
+  const assignments = Object.entries(set ?? {}).sort(([a], [b]) => (a < b ? -1 : 1));
+  const lists = [keep?.toSorted(), reset?.toSorted()];
+  const content = JSON.stringify([step, source, renamedFrom, assignments, lists, discard]);
+  return createHash('sha256').update(content).digest('hex').slice(0, 16);
+}

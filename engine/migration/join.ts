@@ -1,0 +1,120 @@
+// Carries the rows that wait on each side of a join. What was paired or dropped under the old terms
+// cannot be redone, so when the terms change, an entry has to `keep` or `reset` each side.
+import type { JoinSide, StreamJoin } from '../plan/plan.ts';
+import { findNamed, sameName } from '../sql/columns.ts';
+import { MATCHED } from '../steps/join.ts';
+import { EXPIRES } from '../steps/operator.ts';
+import { type Buffer, carryBuffer } from './buffer.ts';
+import { spellingOf } from './keys.ts';
+import { carryTtl, expiryAfter } from './lifetime.ts';
+import type { Passage } from './passage.ts';
+import { sourcesBehind } from './sources.ts';
+import { copied, type TableCarry, type Values } from './table.ts';
+
+type Index = 0 | 1;
+
+const OTHER = [1, 0] as const;
+
+export async function carryJoin(
+  passage: Passage,
+  old: StreamJoin,
+  next: StreamJoin,
+): Promise<TableCarry[]> {
+  const swapped = isSwapped(passage, old, next);
+  const tables: TableCarry[] = [];
+  for (const index of [0, 1] as const) {
+    const storedIndex = swapped ? OTHER[index] : index;
+    const [stored, side] = [old.inputs[storedIndex], next.inputs[index]];
+    const { alias } = side;
+    const isKept = passage.asks('keep', [alias]);
+    if (passage.asks('reset', [alias])) {
+      passage.note(`the buffered rows of ${alias} are dropped`);
+      continue;
+    }
+
+    const [before, after] = [roleOf(old, storedIndex), roleOf(next, index)];
+    const retyped =
+      before !== after || roleOf(old, OTHER[storedIndex]) !== roleOf(next, OTHER[index]);
+    const doubts = [
+      retyped && `the ${old.type} join is now ${next.type}`,
+      pairsOf(old, swapped) !== pairsOf(next, false) && "the join's keys change",
+      isRebounded(old, next, stored, side) && "the join's time bound changes",
+      !sharesSource(passage, stored, side) && `${alias} now reads other sources`,
+    ].filter((doubt) => typeof doubt === 'string');
+    if (before !== after && after !== 'paired') {
+      passage.overrule('keep', [alias], 'its rows were stored for another type of join');
+      passage.object(
+        `${doubts[0]}, and it is not known which buffered rows of ${alias} have had a match`,
+        { reset: [alias] },
+      );
+    } else if (doubts.length > 0 && !isKept) {
+      passage.object(
+        `${doubts.join(', and ')}. Keep the buffered rows of each side, to meet new rows on the new terms, or reset or discard them`,
+        { keep: [alias] },
+      );
+    } else if (doubts.length > 0)
+      passage.note(`the buffered rows of ${alias} meet new rows on the new terms`);
+
+    const others = [...copied(MATCHED)];
+    if (side.reachUs === undefined)
+      others.push([
+        EXPIRES,
+        carryTtl(passage, stored.reachUs === undefined ? old : undefined, next),
+      ]);
+    const options = { alias, others };
+    tables.push(
+      await carryBuffer(passage, bufferOf(old, storedIndex), bufferOf(next, index), options),
+    );
+  }
+  return tables;
+}
+
+function bufferOf({ inputs }: StreamJoin, index: Index): Buffer {
+  const input = inputs[index];
+  const timed: Values =
+    input.reachUs === undefined ? [] : [[EXPIRES, expiryAfter(input, input.reachUs)]];
+  return { table: index === 0 ? 'left' : 'right', input, columns: input.carried, timed };
+}
+
+/** What the join does with a side's rows, which decides what it has to know of their matches. */
+function roleOf({ type }: StreamJoin, index: Index): 'paired' | 'preserved' | 'filtered' {
+  if (type === 'SEMI' && index === 0) return 'filtered';
+  return type === 'FULL' || type === (index === 0 ? 'LEFT' : 'RIGHT') ? 'preserved' : 'paired';
+}
+
+/** Sides are told apart by their sources, and where those do not tell, by their aliases. */
+function isSwapped(passage: Passage, old: StreamJoin, next: StreamJoin): boolean {
+  const count = (alike: (stored: JoinSide, side: JoinSide) => boolean, swapped: boolean): number =>
+    ([0, 1] as const).filter((index) =>
+      alike(old.inputs[swapped ? OTHER[index] : index], next.inputs[index]),
+    ).length;
+  const lead = (alike: (stored: JoinSide, side: JoinSide) => boolean): number =>
+    count(alike, true) - count(alike, false);
+  const bySource = lead((stored, side) => sharesSource(passage, stored, side));
+  return (bySource || lead((stored, side) => sameName(stored.alias, side.alias))) > 0;
+}
+
+function sharesSource({ setting }: Passage, stored: JoinSide, side: JoinSide): boolean {
+  const before = sourcesBehind(setting.stored, stored.relation);
+  return sourcesBehind(setting.plan, side.relation).some((source) => before.includes(source));
+}
+
+function pairsOf({ inputs }: StreamJoin, swapped: boolean): string {
+  const [first = [], second = []] = (swapped ? inputs.toReversed() : inputs).map(({ keys }) =>
+    keys.map(spellingOf),
+  );
+  return JSON.stringify(
+    [...new Set(first.map((key, index) => JSON.stringify([key, second[index]])))].sort(),
+  );
+}
+
+/** Under one condition, a bound comes or goes with a watermark, and the results stay the same. */
+function isRebounded(old: StreamJoin, next: StreamJoin, stored: JoinSide, side: JoinSide): boolean {
+  const [before, after] = [stored, side].map(({ bounds, timeColumn = '' }) =>
+    JSON.stringify(findNamed(bounds, timeColumn)?.shape),
+  );
+  if (before && after && before !== after) return true;
+  if (old.condition === next.condition) return false;
+  if (stored.reachUs !== side.reachUs) return true;
+  return side.reachUs !== undefined && !sameName(stored.timeColumn ?? '', side.timeColumn ?? '');
+}

@@ -1,0 +1,64 @@
+// Where a migration's SQL is checked before it meets any state: a sealed, empty database. It opens
+// at first use, since most changes have no SQL to check.
+import type { DuckDBType } from '@duckdb/node-api';
+import { invalidSpec } from '../errors.ts';
+import { isAggregateCall } from '../plan/aggregate-functions.ts';
+import { guard } from '../plan/guard.ts';
+import { plainMessage } from '../plan/planner.ts';
+import { isUnnest } from '../plan/qualify.ts';
+import { select } from '../sql/build.ts';
+import { type Connection, Database } from '../sql/database.ts';
+import { parseQuery, printExpression, printQuery } from '../sql/parse.ts';
+import type { Expression } from '../sql/syntax.ts';
+import { expressionsIn } from '../sql/tree.ts';
+
+export class Sandbox {
+  readonly #timeZone: string;
+  #connection: Connection | undefined;
+
+  constructor(timeZone: string) {
+    this.#timeZone = timeZone;
+  }
+
+  async typeNamed(type: string): Promise<DuckDBType> {
+    const { native } = await this.#connect();
+    return (await native.run(`SELECT NULL::${type}`)).columnType(0);
+  }
+
+  /** Why DuckDB would not run a SELECT, if it would not. */
+  async faultIn(sql: string): Promise<string | undefined> {
+    return (await this.#connect()).describe(sql).then(() => undefined, plainMessage);
+  }
+
+  /** A user's expression over one row, as SQL that is safe to put inside ours. */
+  async expression(written: string): Promise<string> {
+    const connection = await this.#connect();
+    const query = guard(await parseQuery(connection, `SELECT ${written}`));
+    const [item] = query.type === 'SELECT_NODE' ? query.select_list : [];
+    const isAlone =
+      item &&
+      (await printQuery(connection, query)) === (await printQuery(connection, select([item])));
+    if (!isAlone || expressionsIn(item).some(reachesOtherRows)) {
+      throw invalidSpec(
+        'expected one expression over one stored row, with no aggregate, OVER, unnest or subquery',
+      );
+    }
+    return printExpression(connection, item);
+  }
+
+  async close(): Promise<void> {
+    await this.#connection?.database.close();
+  }
+
+  async #connect(): Promise<Connection> {
+    const options = { timeZone: this.#timeZone, threads: 1, sealed: true };
+    this.#connection ??= await (await Database.open(options)).connect();
+    return this.#connection;
+  }
+}
+
+function reachesOtherRows(node: Expression): boolean {
+  return (
+    ['SUBQUERY', 'WINDOW', 'STAR'].includes(node.class) || isAggregateCall(node) || isUnnest(node)
+  );
+}

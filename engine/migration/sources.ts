@@ -1,0 +1,74 @@
+// A source's name is the identity of its offsets.
+import type { MigrationSpec } from '../../crds/migration.ts';
+import type { SourceSpec } from '../../crds/source.ts';
+import { isOperation, type Plan } from '../plan/plan.ts';
+import { findNamed, foldName, sameName } from '../sql/columns.ts';
+import type { Objection } from './refusal.ts';
+
+export interface SourceChange {
+  readonly name: string;
+  readonly outcome: 'kept' | 'new' | 'discarded' | 'dropped';
+}
+
+export function changeSources(
+  stored: Plan,
+  next: Plan,
+  pending: readonly MigrationSpec[],
+): { sources: SourceChange[]; objections: Objection[] } {
+  const [before, after] = [specsOf(stored), specsOf(next)];
+  const isDiscarded = (name: string): boolean =>
+    pending.some(({ source }) => source !== undefined && sameName(source, name));
+
+  const unknown = pending.flatMap(({ id, source }) =>
+    source !== undefined && !findNamed([...before, ...after], source)
+      ? [
+          {
+            place: `source ${source}`,
+            cause: `migration ${id} names it, but there is no such source`,
+            faulty: id,
+          },
+        ]
+      : [],
+  );
+  const unfit = before.flatMap((old) => {
+    const successor = findNamed(after, old.name);
+    if (isDiscarded(old.name) || (successor && kindOf(successor) === kindOf(old))) return [];
+    const cause = successor
+      ? `it was a ${kindOf(old)} source, and its offsets mean nothing to a ${kindOf(successor)} source`
+      : 'it is gone, and its offsets would be lost. Under another name, its input is read again';
+    return [
+      { place: `source ${old.name}`, cause, remedy: { source: old.name, discard: true } } as const,
+    ];
+  });
+
+  const sources = [
+    ...after.map(({ name }): SourceChange => {
+      if (!findNamed(before, name)) return { name, outcome: 'new' };
+      return { name, outcome: isDiscarded(name) ? 'discarded' : 'kept' };
+    }),
+    ...before
+      .filter(({ name }) => !findNamed(after, name))
+      .map(({ name }): SourceChange => ({ name, outcome: 'dropped' })),
+  ];
+  return { sources, objections: [...unknown, ...unfit] };
+}
+
+/** The folded names of the sources that a relation's rows come from. */
+export function sourcesBehind({ nodes }: Plan, relation: string): string[] {
+  const wanted = new Set([relation]);
+  for (const node of nodes.toReversed()) {
+    if (!wanted.delete(node.name)) continue;
+    if (node.kind === 'transform') wanted.add(node.input);
+    else if (isOperation(node)) for (const input of node.inputs) wanted.add(input.relation);
+    else for (const input of node.inputs) wanted.add(input);
+  }
+  return [...wanted].map(foldName);
+}
+
+function specsOf({ sources }: Plan): SourceSpec[] {
+  return sources.map(({ spec }) => spec);
+}
+
+function kindOf(spec: SourceSpec): string | undefined {
+  return (['file', 'redis', 'kafka', 'rate'] as const).find((kind) => spec[kind]);
+}
