@@ -87,7 +87,9 @@ export async function convertPartial(
 
   if (isValue(to)) {
     const fits =
-      family === 'count' || (await isWidened(sandbox, from.type, to.type, { rounding: true }));
+      family === 'count' ||
+      (await argumentsWiden(sandbox, old, next)) ||
+      (await isWidened(sandbox, from.type, to.type, { rounding: true }));
     return fits
       ? partialFrom(next, widenedSql(`finalize(${partial})`, from.type, to.type))
       : undefined;

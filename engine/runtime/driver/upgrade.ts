@@ -14,6 +14,7 @@ import { findNamed } from '../../sql/columns.ts';
 import { quoteText } from '../../sql/quote.ts';
 import { END_OF_TIME, START_OF_TIME } from '../../steps/operator.ts';
 import { Lane } from '../lane.ts';
+import { resourcesFor } from '../resources.ts';
 import { hashPlan } from '../stored-plan.ts';
 import { routesOf } from './route.ts';
 import type { Term } from './term.ts';
@@ -99,6 +100,8 @@ async function rewriteFor(
   if (rewrites.length === 0) return { layer: undefined, dues: new Map() };
 
   await checkpoint.checkRoom();
+  // No task may have set the limits yet.
+  await environment.database.configure(resourcesFor(plan.spec));
   environment.log(
     'info',
     `rewriting the state of ${rewrites.map(({ node }) => node.step).join(', ')}`,

@@ -1,0 +1,125 @@
+import { expect, test } from 'vitest';
+import { parseSpec } from '../../../crds/parse.ts';
+import { planChange } from '../../../engine/migration/change.ts';
+import { fileSource } from '../../support/query.ts';
+import { changeOf, pasted, planOf, refusalOf, SCHEMA, specWith } from './changes.ts';
+
+const TOTALS = 'SELECT k, sum(n) AS total FROM a GROUP BY k';
+const one = (step, options = {}) => specWith({ s: step }, options);
+const totals = (...migrations) => one(TOTALS, { migrations });
+const windowed = (from, options = {}) =>
+  one(`SELECT window_start, count(*) AS c FROM ${from} GROUP BY ALL`, options);
+const appended = (from) => windowed(from, { mode: 'append' });
+const TUMBLE = 'tumble(a, ts, INTERVAL 10 SECOND)';
+const DAYS = 'tumble(a, ts, INTERVAL 1 DAY)';
+const joined = (type, on, sources = ['a', 'b']) =>
+  one(`SELECT l.k FROM a l ${type} JOIN ${sources[1]} r ON ${on}`, { mode: 'append', sources });
+const within = (seconds) => `l.k = r.k AND r.ts BETWEEN l.ts AND l.ts + INTERVAL ${seconds} SECOND`;
+const code = 'export function onRow() {}';
+const process = (fields) => one({ process: { from: 'a', schema: 'k VARCHAR', code, ...fields } });
+const reassemble = (fields) =>
+  one({ reassemble: { from: 'a', column: 'g', delimiter: ';', ...fields } });
+const typed = (type) => ({ schema: SCHEMA.replace('INTEGER', type) });
+
+const DISCARD = [{ step: 's', discard: true }];
+const entry = (fields) => [{ step: 's', ...fields }];
+
+// prettier-ignore
+const REFUSED = {
+  'a new key': [totals(), one('SELECT k, g AS "no", sum(n) AS total FROM a GROUP BY ALL'), /no is a new key/, entry({ set: { no: 'NULL' } })],
+  'a key that is computed from the old one': [totals(), one('SELECT lower(k) AS k, sum(n) AS total FROM a GROUP BY ALL'), /was k and is now lower/, entry({ set: { k: 'lower(k)' } })],
+  'a key that reads another column': [totals(), one('SELECT g AS k, sum(n) AS total FROM a GROUP BY ALL'), /was k and is now g/, entry({ keep: ['k'] })],
+  'a narrowed key': [one('SELECT DISTINCT n FROM a'), one('SELECT DISTINCT n FROM a', typed('SMALLINT')), /from INTEGER to SMALLINT/, entry({ set: { n: 'TRY_CAST("n" AS SMALLINT)' } })],
+  'a narrowed argument': [one('SELECT max(n) AS high FROM a'), one('SELECT max(n) AS high FROM a', typed('SMALLINT')), /from INTEGER to SMALLINT/, entry({ reset: ['high'] })],
+  'another argument under one name': [totals(), one('SELECT k, sum(n * 2) AS total FROM a GROUP BY k'), /total changes from sum/, entry({ keep: ['total'] })],
+  'another aggregate inside an expression': [one('SELECT round(avg(n)) AS x, count(*) AS c FROM a'), one('SELECT round(max(n) / count(*)) AS x, count(*) AS c FROM a'), /x changes from avg[^]*also resets count/, [...entry({ reset: ['x'] }), ...entry({ reset: ['c'] })]],
+  'keep of a state that does not fit': [totals(), one('SELECT k, avg(n) AS total FROM a GROUP BY k', { migrations: [{ id: 'x', step: 's', keep: ['total'] }] }), /x cannot keep total/, entry({ reset: ['total'] })],
+  'a shorter window': [windowed(TUMBLE), windowed('tumble(a, ts, INTERVAL 5 SECOND)'), /10s and now has windows of 5s/, DISCARD],
+  'another slide': [windowed('hop(a, ts, INTERVAL 5 SECOND, INTERVAL 10 SECOND)'), windowed(TUMBLE), /10s every 5s/, DISCARD],
+  'another gap': [appended('session(a, ts, INTERVAL 1 MINUTE)'), appended('session(a, ts, INTERVAL 2 MINUTE)'), /gap of 1m/, DISCARD],
+  'a window that is removed': [windowed(TUMBLE), one('SELECT count(*) AS c FROM a'), /now has no window/, DISCARD],
+  'another zone under days': [windowed(DAYS), windowed(DAYS, { timeZone: 'Asia/Tokyo' }), /days in UTC/, DISCARD],
+  'windows that become complete': [windowed(TUMBLE), windowed(TUMBLE, { mode: 'complete' }), /now feeds a complete sink/, DISCARD],
+  'windows that cease to be complete': [windowed(TUMBLE, { mode: 'complete' }), windowed(TUMBLE), /no longer feeds a complete/, DISCARD],
+  'windows that lose their watermark': [windowed(TUMBLE), windowed(TUMBLE, { delay: null }), /without a watermark/, DISCARD],
+  'an inner join that becomes outer': [joined('', within(5)), joined('LEFT', within(5)), /which buffered rows of l/, entry({ keep: ['r'], reset: ['l'] })],
+  'another bound of a join': [joined('', within(5)), joined('', within(9)), /time bound changes/, entry({ keep: ['l'] })],
+  'other keys of a join': [joined('', 'l.k = r.k'), joined('', 'l.k = r.g'), /keys change/, entry({ keep: ['l', 'r'] })],
+  'a side that reads another source': [joined('', 'l.k = r.k', ['a', 'b', 'c']), joined('', 'l.k = r.k', ['a', 'c', 'b']), /r now reads other sources/, entry({ keep: ['r'] })],
+  'a new key of a deduplication': [one('SELECT DISTINCT k FROM a'), one('SELECT DISTINCT k, g FROM a'), /g is a new key/, entry({ set: { g: 'NULL' } })],
+  'a process that loses a key': [process({ keyBy: ['k', 'g'] }), process({ keyBy: ['k'] }), /cannot be merged/, DISCARD],
+  'a process that stops sorting': [process({ order: 'eventTime' }), process({}), /would be lost/, entry({ reset: ['waiting'] })],
+  'another delimiter': [reassemble({}), reassemble({ delimiter: '|' }), /delimiter changes/, DISCARD],
+  'another column of fragments': [reassemble({}), reassemble({ column: 'k' }), /made of g/, DISCARD],
+  'another kind of step': [totals(), one('SELECT DISTINCT k FROM a'), /from aggregate to deduplicate/, DISCARD],
+  'a step that turns stateless': [totals(), one('SELECT k FROM a'), /no longer keeps state/, DISCARD],
+  'a step that is renamed and gains a key': [totals(), specWith({ t: 'SELECT k, g, sum(n) AS total FROM a GROUP BY ALL' }), /is gone[^]*g is a new key/, [{ step: 't', renamedFrom: 's' }, { step: 't', set: { g: 'NULL' } }]],
+  'a rename onto a step with state': [specWith({ s: TOTALS, t: TOTALS }), totals({ id: 'x', step: 's', renamedFrom: 't' }), /another step takes its name/, [{ step: 's', renamedFrom: 't' }, ...DISCARD]],
+  'a source that is removed': [one(TOTALS, { sources: ['a', 'b'] }), totals(), /source b: it is gone/, [{ source: 'b', discard: true }]],
+  'a source of another kind': [totals(), one(TOTALS, { sources: [{ ...fileSource('a', SCHEMA), file: undefined, redis: { streams: ['a'], url: 'redis://127.0.0.1:1' } }] }), /was a file source/, [{ source: 'a', discard: true }]],
+  'entries that name nothing': [totals(), totals({ id: 'v', step: 'z', discard: true }, { id: 'w', source: 'z', discard: true }, { id: 'x', step: 's', renamedFrom: 'z' }, { id: 'y', step: 's', reset: ['z'] }, { id: 'z', step: 'z', keep: ['k'] }), /migration v[^]*migration x[^]*migration z[^]*migration w[^]*y cannot reset z: in this step, it can reset total/, []],
+  'an id that is used again': [totals({ id: 'x', step: 's', reset: ['total'] }), totals({ id: 'x', step: 's', discard: true }), /x was applied with other content/, DISCARD],
+};
+
+test.for(Object.entries(REFUSED))(
+  '%s is refused, with entries that work when pasted',
+  async ([, [before, after, cause, entries]]) => {
+    const refusal = await refusalOf(changeOf(before, after));
+    expect(refusal).toMatch(cause);
+    expect(refusal).toMatch(/^(step|source) \w+: /m);
+    const { migrations } = parseSpec({ ...after, migrations: pasted(refusal) }).value;
+    expect(migrations.map(({ id: _, ...fields }) => fields)).toEqual(entries);
+
+    const plan = await planOf(after);
+    await planChange(await planOf(before), { ...plan, spec: { ...plan.spec, migrations } });
+  },
+);
+
+test.for([
+  ["(SELECT content FROM read_text('notes.txt'))", /only its declared inputs/],
+  ["current_setting('threads')", /only its declared inputs/],
+  ['(SELECT 1 FROM duckdb_tables)', /one expression over one stored row/],
+  ['k FROM a', /one expression/],
+  ['k, k', /one expression/],
+  ['max(k)', /one expression/],
+  ['unnest([k, k])', /one expression/],
+  ['k; SELECT 1', /exactly one SELECT/],
+  ['k) --', /syntax error/],
+  ['unknown', /"unknown".* not found.*stored columns: k, total/],
+])('set refuses %s', async ([sql, cause]) => {
+  const plan = await planOf(totals());
+  const migrations = [{ id: 'x', step: 's', set: { k: sql } }];
+  const refusal = await refusalOf(
+    planChange(plan, { ...plan, spec: { ...plan.spec, migrations } }),
+  );
+  expect(refusal).toMatch(/^step s: migration x cannot set k: /m);
+  expect(refusal).toMatch(cause);
+});
+
+test.for([
+  [[{ id: 'x', step: 's' }], /either discard, or some of/],
+  [[{ id: 'x', step: 's', discard: true, keep: ['k'] }], /either discard, or some of/],
+  [[{ id: 'x', discard: true }], /exactly one of step, source/],
+  [[{ id: 'x', source: 'a', renamedFrom: 'b' }], /can only be discarded/],
+  [Array(2).fill({ id: 'x', step: 's', discard: true }), /migrations\[1\].id: x is also/],
+])('the entries %j are no valid spec', async ([migrations, cause]) => {
+  await expect(planOf(totals(...migrations))).rejects.toThrow(cause);
+});
+
+// prettier-ignore
+const UNTOUCHED = {
+  'new names and expressions': [totals(), one('SELECT sum(x.N) + 1 AS more, x.K AS key FROM a x WHERE n > 0 GROUP BY k', { mode: 'complete' })],
+  'a new source and a new step': [totals(), specWith({ s: TOTALS, t: 'SELECT DISTINCT k FROM b' }, { sources: ['a', 'b'] })],
+  'another zone under short windows': [windowed(TUMBLE), windowed(TUMBLE, { timeZone: 'Asia/Tokyo', delay: '1m', mode: 'append' })],
+  'a filter in a join': [joined('', within(5)), joined('', `${within(5)} AND l.n > r.n`)],
+  'new code': [process({}), process({ code: `${code} // new` })],
+  'an applied entry that is removed': [totals({ id: 'x', step: 's', discard: true }), totals()],
+};
+
+test.for(Object.entries(UNTOUCHED))('%s: no state changes', async ([, [before, after]]) => {
+  const { changesState, steps } = await changeOf(before, after);
+  expect({ changesState, inherits: steps[0].stored.step }).toEqual({
+    changesState: false,
+    inherits: 's',
+  });
+});
