@@ -43,6 +43,15 @@ withPlaceFlags(program.command('plan'))
   .action(async (file, options) => (await import('./plan.ts')).plan(file, options));
 
 program
+  .command('test')
+  .description('Runs the steps on sample rows, and compares what the sinks would get.')
+  .argument('<file>', 'a manifest with a StreamingQuery')
+  .requiredOption('--input <source=file...>', 'sample rows for a source or a table')
+  .requiredOption('--expect <sink=file...>', 'the rows that a sink should get, in any order')
+  .option('--no-flush', 'leaves windows that the samples do not close open')
+  .action(async (file, options) => (await import('./test.ts')).test(file, options));
+
+program
   .command('executor')
   .description(
     "Runs one of a query's executors, set up by its environment. The operator starts it.",

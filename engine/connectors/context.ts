@@ -17,6 +17,8 @@ export interface ConnectorContext {
   readonly print: (text: string | Uint8Array) => Promise<void>;
   /** Whether standard output is a terminal. */
   readonly terminal: boolean;
+  /** Whether files are samples, whose records hold `_key` and other metadata as fields. */
+  readonly sampled?: boolean;
   readonly nowMs: () => number;
   readonly log: Log;
 }

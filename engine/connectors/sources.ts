@@ -20,7 +20,7 @@ export async function openSource(
   if (rate) return new RateSource(rate, spec.maxRowsPerTrigger, columns, context);
   if (file) {
     const { FileSource } = await import('./file/source.ts');
-    return new FileSource({ ...spec, file }, decodingOf(spec, columns), context);
+    return new FileSource({ ...spec, file }, decodingOf(spec, columns, context.sampled), context);
   }
   if (redis) {
     const { RedisSource } = await import('./redis/source.ts');
@@ -67,5 +67,5 @@ export async function readTable(
   }
   if (!spec.file) throw invalidSpec('names no system to read from');
   const { readFiles } = await import('./file/source-table.ts');
-  return readFiles(spec.file.path, decodingOf(spec, columns), into, context);
+  return readFiles(spec.file.path, decodingOf(spec, columns, context.sampled), into, context);
 }

@@ -32,13 +32,17 @@ export interface Decoding {
   readonly fields: readonly Target[];
 }
 
-export function decodingOf(spec: DecodingSpec, columns: readonly Column[]): Decoding {
+export function decodingOf(
+  spec: DecodingSpec,
+  columns: readonly Column[],
+  sampled = false,
+): Decoding {
   const targets = columns.map(({ name, type }): Target => {
     const metadata = METADATA_NAMES.find((each) => each === foldName(name));
     return {
       name,
       shape: shapeOf(type),
-      metadata,
+      metadata: sampled && spec.format !== 'text' ? undefined : metadata,
       required: spec.watermark !== undefined && sameName(spec.watermark.column, name),
       timestampFormat: metadata ? undefined : spec.timestampFormat,
     };

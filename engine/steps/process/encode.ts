@@ -24,6 +24,8 @@ function fieldsEncoder(fields: readonly Field[], required?: string): Encoder {
   const known = new Set(fields.map(({ name }) => foldName(name)));
   const parts = fields.map(({ name, shape }, index) => ({
     name,
+    // Every object has a `constructor`, and that is no value for a column of that name.
+    isCommon: name in Object.prototype,
     label: `${index === 0 ? '' : ','}"f${index}":`,
     encode: encoderOf(shape),
   }));
@@ -49,9 +51,9 @@ function fieldsEncoder(fields: readonly Field[], required?: string): Encoder {
     )
       throw new Misfit(`${show(object)} is not an object with fields`);
     let text = '';
-    for (const { name, label, encode } of parts) {
+    for (const { name, isCommon, label, encode } of parts) {
       try {
-        const value = Object.hasOwn(object, name)
+        const value = (isCommon ? Object.hasOwn(object, name) : name in object)
           ? Reflect.get(object, name)
           : inAnotherCase(object, name);
         if (name === required && (value ?? null) === null)

@@ -1,6 +1,8 @@
 // The worker thread of one `process` step. It starts when first needed, and again after it has ended.
+import { once } from 'node:events';
+import { rm } from 'node:fs/promises';
 import { Worker } from 'node:worker_threads';
-import { codeOf, WeirError } from '../../errors.ts';
+import { codeOf, messageOf, WeirError } from '../../errors.ts';
 import type { Process } from '../../plan/plan.ts';
 import { type Job, type Outcome, positionOf } from './protocol.ts';
 
@@ -15,17 +17,15 @@ export class Thread {
   }
 
   async run(job: Job, signal: AbortSignal): Promise<Outcome> {
-    signal.throwIfAborted();
-    const worker = (this.#worker ??= this.#start());
-    const { promise, stopListening } = this.#replyOf(worker, signal);
-    worker.postMessage(job);
+    if (!this.#worker) return this.#attempt(job, signal);
     try {
-      return await promise;
+      return await this.#attempt(job, signal);
     } catch (error) {
-      await this.close();
-      throw error;
-    } finally {
-      stopListening();
+      // Earlier batches may be to blame, by a leak or a callback, and a new thread has none of those.
+      signal.throwIfAborted();
+      process.stderr.write(`weir: ${messageOf(error)}. Starting it again\n`);
+      await Promise.all(Object.values(job.files).map((path) => rm(path, { force: true })));
+      return this.#attempt(job, signal);
     }
   }
 
@@ -46,30 +46,33 @@ export class Thread {
     });
     // Standard output belongs to the console sink.
     worker.stdout.on('data', (bytes: Buffer) => process.stderr.write(bytes));
-    // Between two batches, a crash loses nothing.
+    // A crash in a batch is heard there. One between batches loses nothing.
     const forget = (): void => {
       if (this.#worker === worker) this.#worker = undefined;
     };
     return worker.on('error', forget).on('exit', forget);
   }
 
-  #replyOf(
-    worker: Worker,
-    signal: AbortSignal,
-  ): { promise: Promise<Outcome>; stopListening: () => void } {
-    let stopListening = (): void => undefined;
-    const promise = new Promise<Outcome>((resolve, reject) => {
-      const onError = (error: unknown): void => reject(this.#crash(error));
-      const onExit = (code: number): void => onError(`it exited with code ${code}`);
-      const onAbort = (): void => reject(signal.reason);
-      worker.on('message', resolve).on('error', onError).on('exit', onExit);
-      signal.addEventListener('abort', onAbort);
-      stopListening = () => {
-        worker.off('message', resolve).off('error', onError).off('exit', onExit);
-        signal.removeEventListener('abort', onAbort);
-      };
-    });
-    return { promise, stopListening: () => stopListening() };
+  async #attempt(job: Job, signal: AbortSignal): Promise<Outcome> {
+    signal.throwIfAborted();
+    const worker = (this.#worker ??= this.#start());
+    const settled = new AbortController();
+    const until = { signal: settled.signal };
+    worker.postMessage(job);
+    try {
+      const [outcome] = await Promise.race([
+        once(worker, 'message', until),
+        once(worker, 'exit', until).then(([code]) => Promise.reject(`it exited with code ${code}`)),
+        once(signal, 'abort', until).then(() => Promise.reject(signal.reason)),
+      ]);
+      return outcome;
+    } catch (error) {
+      // A thread ends only once it is out of a system call, and a stop cannot wait for that.
+      void this.close();
+      throw signal.aborted ? signal.reason : this.#crash(error);
+    } finally {
+      settled.abort();
+    }
   }
 
   #crash(error: unknown): WeirError {

@@ -61,7 +61,7 @@ export class Scanner implements KeyReader<[string | null]> {
     const { delimiter, ttlUs } = this.#node;
     const progress = this.#progress;
     this.#place.reach(place, row);
-    if (this.#time.sorted && timeUs !== null) this.#expire(timeUs);
+    this.#expire(this.#time.sorted && timeUs !== null ? timeUs : this.#time.beforeUs);
     const forgetUs = endOfSpan(this.#time, timeUs, ttlUs);
     if (forgetUs !== null) progress.ttl_us = Math.max(forgetUs, progress.ttl_us ?? forgetUs);
 

@@ -1,0 +1,112 @@
+// Compares rows in any order, each as often as it occurs.
+import type { Column } from '../engine/sql/columns.ts';
+import { scalarsOf, shapeOf } from '../engine/sql/shape.ts';
+import { parseJson } from '../engine/steps/process/json.ts';
+import type { Expected, Row } from './test-rows.ts';
+
+const SHOWN_ROWS = 20;
+/** Sums of floating-point numbers depend on the order of adding. */
+const TOLERANCES: Readonly<Record<string, number>> = { DOUBLE: 1e-9, FLOAT: 1e-6 };
+
+export interface Difference {
+  readonly problems: readonly string[];
+  readonly matched: number;
+  /** As JSON. */
+  readonly missing: readonly string[];
+  readonly unexpected: readonly string[];
+}
+
+/** Undefined when there is none. */
+export function differenceOf(
+  columns: readonly Column[],
+  { rows: wanted, problems }: Expected,
+  got: readonly Row[],
+): Difference | undefined {
+  const textOf = (row: Row, shown = columns): string =>
+    `{${shown.map(({ name }) => row.get(name)).join()}}`;
+  const loose = columns.filter((column) => toleranceOf(column) !== undefined);
+  const exact = columns.filter((column) => !loose.includes(column));
+  const isClose = (a: Row, b: Row): boolean =>
+    loose.every((column) =>
+      isNear(
+        parseJson(textOf(a, [column])),
+        parseJson(textOf(b, [column])),
+        toleranceOf(column) ?? 0,
+      ),
+    );
+
+  const unequal = unpaired([wanted, got], textOf, () => true);
+  const [missing, unexpected] = unpaired(unequal, (row) => textOf(row, exact), isClose);
+  if (problems.length + missing.length + unexpected.length === 0) return undefined;
+  return {
+    problems,
+    matched: wanted.length - missing.length,
+    missing: missing.map((row) => textOf(row)),
+    unexpected: unexpected.map((row) => textOf(row)),
+  };
+}
+
+export function describeDifference(
+  sink: string,
+  files: readonly string[],
+  { problems, matched, missing, unexpected }: Difference,
+): string {
+  const some = (lines: readonly string[], mark: string): string[] => [
+    ...lines.slice(0, SHOWN_ROWS).map((line) => `  ${mark} ${line}`),
+    ...(lines.length > SHOWN_ROWS ? [`  ${mark} and ${lines.length - SHOWN_ROWS} more`] : []),
+  ];
+  return [
+    `${sink} differs from ${files.join(', ')}: ${countOf(matched, 'row')} equal, ` +
+      `${missing.length} missing (-), ${unexpected.length} unexpected (+)`,
+    ...some(problems, '!'),
+    ...some(missing.toSorted(), '-'),
+    ...some(unexpected.toSorted(), '+'),
+  ].join('\n');
+}
+
+export function countOf(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+type Sides = readonly [wanted: readonly Row[], got: readonly Row[]];
+
+/** What is left of each side once rows of one key that match have been paired off. */
+function unpaired(
+  [wanted, got]: Sides,
+  keyOf: (row: Row) => string,
+  match: (a: Row, b: Row) => boolean,
+): Sides {
+  const groups = new Map<string, Row[]>();
+  for (const row of got) {
+    const key = keyOf(row);
+    if (!groups.get(key)?.push(row)) groups.set(key, [row]);
+  }
+  const missing = wanted.filter((row) => {
+    const group = groups.get(keyOf(row)) ?? [];
+    const index = group.findLastIndex((other) => match(row, other));
+    if (index >= 0) group.splice(index, 1);
+    return index < 0;
+  });
+  return [missing, [...groups.values()].flat()];
+}
+
+/** Undefined for a type whose equal values have the same text. */
+function toleranceOf({ type }: Column): number | undefined {
+  const scalars = scalarsOf(shapeOf(type));
+  const tolerance = Math.max(0, ...scalars.map((scalar) => TOLERANCES[scalar] ?? 0));
+  const isUnordered =
+    type.includes('MAP(') || scalars.includes('JSON') || scalars.includes('VARIANT');
+  return tolerance > 0 || isUnordered ? tolerance : undefined;
+}
+
+function isNear(a: unknown, b: unknown, tolerance: number): boolean {
+  if (typeof a === 'number' && typeof b === 'number')
+    return Math.abs(a - b) <= tolerance * Math.abs(a);
+  if (typeof a !== 'object' || typeof b !== 'object' || !a || !b) return a === b;
+  const [left, right] = [Object.entries(a), new Map(Object.entries(b))];
+  return (
+    Array.isArray(a) === Array.isArray(b) &&
+    left.length === right.size &&
+    left.every(([name, value]) => isNear(value, right.get(name), tolerance))
+  );
+}

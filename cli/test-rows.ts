@@ -1,0 +1,139 @@
+// Reads expected and written rows as a source would, into the sink's own types, so that two spellings
+// of one value come out the same.
+import { readFile } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import type { ConnectorContext } from '../engine/connectors/context.ts';
+import { readFiles } from '../engine/connectors/file/source-table.ts';
+import { csvFields } from '../engine/connectors/formats/csv-fields.ts';
+import { type Decoding, decodingOf } from '../engine/connectors/formats/decoding.ts';
+import { rowAsJson } from '../engine/connectors/formats/encode-values.ts';
+import { isJson } from '../engine/connectors/formats/json-cursor.ts';
+import { layoutOf } from '../engine/connectors/formats/layout.ts';
+import { indexOfName } from '../engine/connectors/formats/names.ts';
+import { jsonValues } from '../engine/connectors/formats/splitters.ts';
+import { BAD_RECORD_COLUMNS } from '../engine/connectors/source.ts';
+import { invalidSpec } from '../engine/errors.ts';
+import { type Column, columnDefinitions } from '../engine/sql/columns.ts';
+import type { Connection } from '../engine/sql/database.ts';
+import { quoteName } from '../engine/sql/quote.ts';
+import { decode } from './manifest.ts';
+import { formatOf } from './test-sandbox.ts';
+
+/** For each column, by name, `"name":value` as JSON output has it. */
+export type Row = ReadonlyMap<string, string>;
+
+export interface Expected {
+  readonly rows: readonly Row[];
+  /** The columns that the files mention. */
+  readonly names: ReadonlySet<string>;
+  /** What no output of this sink could match. */
+  readonly problems: readonly string[];
+}
+
+export class RowReader {
+  readonly #connection: Connection;
+  readonly #context: ConnectorContext;
+  readonly #columns: readonly Column[];
+
+  constructor(connection: Connection, context: ConnectorContext, columns: readonly Column[]) {
+    this.#connection = connection;
+    this.#context = context;
+    this.#columns = columns;
+  }
+
+  async written(files: readonly string[]): Promise<Row[]> {
+    const { rows, misfits } = await this.#read(files.map((file) => [file, this.#decoding('json')]));
+    if (misfits[0]) throw new Error(`output could not be read back: ${misfits[0].message}`);
+    return rows;
+  }
+
+  async expected(files: readonly string[]): Promise<Expected> {
+    const known = this.#columns.map(({ name }) => name);
+    const names = new Set<string>();
+    const problems: string[] = [];
+    const readable: [string, Decoding][] = [];
+    for (const file of files) {
+      const text = decode(await readFile(file));
+      if (text.trim() === '') continue;
+      const format = formatOf(file) ?? (/^\s*[[{]/.test(text) ? 'json' : 'csv');
+      if (format === 'parquet' || /\.(gz|zst)$/i.test(file))
+        throw invalidSpec(
+          `--expect: ${file} is not plain text. Use JSON Lines, a JSON array or CSV`,
+        );
+      const decoding = this.#decoding(format);
+      readable.push([resolve(file), decoding]);
+      for (const name of format === 'csv' ? headerOf(text, decoding) : fieldsOf(text)) {
+        const column = known[indexOfName(known, name)];
+        if (column) names.add(column);
+        else
+          problems.push(
+            `${file} has a column ${name}, and the output has only ${known.join(', ')}`,
+          );
+      }
+    }
+    const { rows, misfits } = await this.#read(readable);
+    const broken = misfits.find(({ isBroken }) => isBroken);
+    if (broken) throw invalidSpec(`--expect: ${broken.message}`);
+    return { rows, names, problems: [...problems, ...misfits.map(({ message }) => message)] };
+  }
+
+  #decoding(format: Decoding['spec']['format']): Decoding {
+    return decodingOf({ format }, this.#columns, true);
+  }
+
+  async #read(
+    files: readonly [string, Decoding][],
+  ): Promise<{ rows: Row[]; misfits: { message: string; isBroken: boolean }[] }> {
+    const connection = this.#connection;
+    await connection.run(`CREATE OR REPLACE TABLE sample (${columnDefinitions(this.#columns)})`);
+    const misfits = [];
+    for (const [file, decoding] of files) {
+      await connection.run(`CREATE OR REPLACE TABLE bad (${BAD_RECORD_COLUMNS})`);
+      await readFiles(
+        file,
+        decoding,
+        { connection, rows: 'sample', badRecords: 'bad' },
+        this.#context,
+      );
+      for (const { position, record, error } of await connection.rows('FROM bad')) {
+        const isBroken = decoding.spec.format === 'json' && !isJson(String(record));
+        misfits.push({ message: `${String(position)}: ${String(error)}`, isBroken });
+      }
+    }
+    const members = this.#columns.map(
+      (column) => `${rowAsJson([column])}[2:-2] AS ${quoteName(column.name)}`,
+    );
+    const rows = await connection.rows(`SELECT ${members.join(', ')} FROM sample`);
+    return {
+      rows: rows.map(
+        (row) => new Map(Object.entries(row).map(([name, text]) => [name, String(text)])),
+      ),
+      misfits,
+    };
+  }
+}
+
+function headerOf(text: string, decoding: Decoding): string[] {
+  const bytes = Buffer.from(text);
+  const layout = layoutOf(bytes, true, decoding);
+  const [header, delimiter] =
+    layout.kind === 'csv'
+      ? [bytes.toString('utf8', layout.headerStart, layout.bodyStart), layout.dialect.delimiter]
+      : [text.trim().replace(/[\r\n][^]*/, ''), ','];
+  return csvFields(header.trim(), delimiter)
+    .map((name) => name.trim())
+    .filter(Boolean);
+}
+
+function fieldsOf(text: string): Set<string> {
+  const bytes = Buffer.from(text);
+  const names = new Set<string>();
+  for (let start = 0, end = 0; end >= 0; start = end) {
+    start = jsonValues.skipGap(bytes, start);
+    end = jsonValues.end(bytes, start, true);
+    const record = bytes.toString('utf8', start, end);
+    if (record.startsWith('{') && isJson(record))
+      for (const name of Object.keys(JSON.parse(record))) names.add(name);
+  }
+  return names;
+}

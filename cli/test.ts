@@ -1,0 +1,127 @@
+// `weir test`: the real engine, between sample files and a folder that is then thrown away.
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { openStore } from '../engine/checkpoint/open.ts';
+import { WeirError } from '../engine/errors.ts';
+import { DEAD_LETTER_COLUMNS } from '../engine/plan/compile.ts';
+import type { Plan } from '../engine/plan/plan.ts';
+import { Stopping } from '../engine/runtime/driver/stopping.ts';
+import { connectorContext, type Surroundings } from '../engine/runtime/environment.ts';
+import { Preparer } from '../engine/runtime/preparer.ts';
+import { runQuery } from '../engine/runtime/run.ts';
+import { findNamed } from '../engine/sql/columns.ts';
+import { Database } from '../engine/sql/database.ts';
+import { makeScratchFolder } from '../engine/sql/scratch.ts';
+import { loadManifest } from './manifest.ts';
+import { localSurroundings, print } from './surroundings.ts';
+import { countOf, describeDifference, differenceOf } from './test-difference.ts';
+import { RowReader } from './test-rows.ts';
+import { DEAD_LETTERS, namedFiles, type NamedFiles, Sandbox } from './test-sandbox.ts';
+
+export interface TestFlags {
+  readonly input: readonly string[];
+  readonly expect: readonly string[];
+  readonly flush: boolean;
+}
+
+export interface Verdict {
+  readonly passed: boolean;
+  readonly report: string;
+}
+
+export async function test(file: string, flags: TestFlags): Promise<void> {
+  const { passed, report } = await runTest(file, flags);
+  await print(report);
+  if (!passed) process.exitCode = 1;
+}
+
+export async function runTest(file: string, flags: TestFlags): Promise<Verdict> {
+  const manifest = await loadManifest(file);
+  const { spec } = manifest.query;
+  const outputs = [...spec.sinks, ...(spec.deadLetters ? [{ name: DEAD_LETTERS }] : [])];
+  const samples = await namedFiles('--input', flags.input, [...spec.sources, ...spec.tables]);
+  const expected = await namedFiles('--expect', flags.expect, outputs);
+
+  const sandbox = new Sandbox(await makeScratchFolder());
+  // The clock stands still, so that a slow machine gives the same rows as a fast one.
+  const startMs = Date.now();
+  const surroundings = { ...localSurroundings(manifest), nowMs: () => startMs, sampled: true };
+  try {
+    const standIn = await sandbox.standInFor(spec, samples, flags.flush);
+    const plan = await new Preparer(surroundings).plan(standIn, undefined);
+    await runToTheEnd(plan, sandbox, surroundings);
+    const { passed, report } = await compare(plan, sandbox, expected, surroundings);
+    return { passed, report: sandbox.withRealPaths(report) };
+  } catch (error) {
+    if (error instanceof WeirError) error.message = sandbox.withRealPaths(error.message);
+    throw error;
+  } finally {
+    await rm(sandbox.folder, { recursive: true, force: true });
+  }
+}
+
+async function runToTheEnd(
+  { spec }: Plan,
+  { folder }: Sandbox,
+  surroundings: Surroundings,
+): Promise<void> {
+  const store = await openStore(join(folder, 'checkpoint'));
+  try {
+    await runQuery({
+      store,
+      checkpointName: 'test',
+      spec,
+      surroundings,
+      stopping: new Stopping(),
+      executors: 1,
+    });
+  } finally {
+    await store.close();
+  }
+}
+
+async function compare(
+  plan: Plan,
+  sandbox: Sandbox,
+  expected: NamedFiles,
+  surroundings: Surroundings,
+): Promise<Verdict> {
+  const database = await Database.open({ timeZone: plan.spec.timeZone, threads: 1 });
+  try {
+    const connection = await database.connect();
+    const context = connectorContext(surroundings, plan.spec);
+    const sections: string[] = [];
+    let passed = true;
+    for (const [name, files] of expected) {
+      const sink = findNamed(plan.sinks, name);
+      const reader = new RowReader(connection, context, sink?.columns ?? DEAD_LETTER_COLUMNS);
+      const written = await sandbox.filesOf(name);
+      const wanted = await reader.expected(files);
+      const got = await reader.written(sink?.mode === 'complete' ? written.slice(-1) : written);
+      // A dead letter's time and wording are not the query's own, so a test may leave them out.
+      const columns =
+        sink?.columns ??
+        DEAD_LETTER_COLUMNS.filter(
+          (each) => wanted.names.has(each.name) || wanted.names.size === 0,
+        );
+      const difference = differenceOf(columns, wanted, got);
+      passed &&= !difference;
+      sections.push(
+        difference
+          ? describeDifference(name, files, difference)
+          : `${name}: ${countOf(got.length, 'row')}, as expected`,
+      );
+    }
+    if (plan.spec.deadLetters && !expected.has(DEAD_LETTERS)) {
+      const reader = new RowReader(connection, context, DEAD_LETTER_COLUMNS);
+      const { length } = await reader.written(await sandbox.filesOf(DEAD_LETTERS));
+      if (length > 0)
+        sections.push(
+          `${countOf(length, 'dead letter')} not checked. Add --expect ${DEAD_LETTERS}=FILE`,
+        );
+    }
+    return { passed, report: `${sections.join('\n')}\n` };
+  } finally {
+    await database.close();
+  }
+}

@@ -1,0 +1,55 @@
+import { expect, test } from 'vitest';
+import { rowEncoder } from '../../../../engine/steps/process/encode.ts';
+
+const INSTANT = 'TIMESTAMP WITH TIME ZONE';
+const encode = (type, value) => rowEncoder([{ name: 'v', type }], undefined)({ v: value }).slice(5);
+
+test.for([
+  ['INTEGER', '42', '42'],
+  ['VARCHAR', 42, '"42"'],
+  ['DECIMAL(3,2)', 0.1 + 0.2, '"0.30"'],
+  ['DECIMAL(9,8)', 1e-7, '"0.00000010"'],
+  [INSTANT, '1970-01-01T01:00:00.001002+01:00', '1002'],
+  ['DATE', '1970-01-02', '86400000000'],
+  ['STRUCT(a INTEGER, b INTEGER)', { A: 1 }, '{"f0":1,"f1":null}'],
+  ['STRUCT(host VARCHAR, constructor VARCHAR)', new URL('x://y'), '{"f0":"y","f1":null}'],
+  ['STRUCT(a INTEGER)', { a: 1, more: 2 }, '{"f0":1}'],
+])('%s takes %o', ([type, value, text]) => expect(encode(type, value)).toBe(text));
+
+test.for([
+  ['INTEGER', 1.7],
+  ['INTEGER', NaN],
+  ['INTEGER', 2 ** 31],
+  ['UTINYINT', -1],
+  ['BIGINT', 2 ** 53],
+  ['BIGINT', 2n ** 63n],
+  ['FLOAT', 1e39],
+  ['DOUBLE', ''],
+  ['DECIMAL(4,2)', 1.005],
+  ['DECIMAL(4,2)', 100],
+  ['BOOLEAN', 1],
+  ['VARCHAR', {}],
+  ['VARCHAR', '😀'.slice(1)],
+  [INSTANT, new Date(NaN)],
+  [INSTANT, 1_700_000_000],
+  [INSTANT, '2025-02-30T00:00:00Z'],
+  [INSTANT, '2025-02-03T00:00:00'],
+  ['DATE', new Date(1)],
+  ['TIME', '25:00'],
+  ['UUID', 'x'],
+  ['INTERVAL', 'soon'],
+  ["ENUM('a')", 'b'],
+  ['JSON', { a: () => 1 }],
+  ['INTEGER[2]', [1]],
+  ['INTEGER[]', [1, 'x']],
+  ['STRUCT(total INTEGER)', { totl: 1 }],
+  ['STRUCT(a INTEGER)', [1]],
+  ['MAP(INTEGER, INTEGER)', { 1: 1, '01': 2 }],
+  ['UNION(a INTEGER)', { b: 1 }],
+])('%s refuses %o', ([type, value]) =>
+  expect(() => encode(type, value)).toThrow(/^emitted row\.v/),
+);
+
+test('an event time cannot be null', () => {
+  expect(() => rowEncoder([{ name: 'ts', type: INSTANT }], 'ts')({})).toThrow('cannot be null');
+});

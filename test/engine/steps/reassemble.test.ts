@@ -1,0 +1,65 @@
+import { expect, test } from 'vitest';
+import { at, fileSource, specOf, TestQuery } from '../../support/query.ts';
+
+const timed = fileSource('packets', 'k VARCHAR, text VARCHAR, ts TIMESTAMP', '0s');
+const untimed = fileSource('packets', 'k VARCHAR, text VARCHAR');
+const stepOf = (fields = {}) => ({
+  name: 'messages',
+  reassemble: { from: 'packets', keyBy: ['k'], column: 'text', delimiter: ';', ...fields },
+});
+
+test.for([
+  ['k VARCHAR, text INTEGER', {}, 'text has to be a VARCHAR column'],
+  ['k VARCHAR, text VARCHAR, Message VARCHAR', {}, 'the step adds a column message'],
+  ['k VARCHAR, text VARCHAR', { keyBy: ['text'] }, 'cannot be a key'],
+])('planning refuses %s with %j', ([schema, fields, message]) =>
+  expect(
+    new TestQuery(specOf([fileSource('packets', schema)], [stepOf(fields)])).plan(),
+  ).rejects.toThrow(message),
+);
+
+test('a window waits for a message that began in it, until a flush', async () => {
+  const count =
+    'SELECT window_start, count(*) AS n FROM tumble(messages, ts, INTERVAL 10 SECONDS) GROUP BY ALL';
+  const query = new TestQuery(specOf([timed], [stepOf(), count]));
+  query.add('packets', [{ k: 'a', text: 'x', ts: at(1) }]);
+  query.add('packets', [{ k: 'b', text: 'y;z', ts: at(25) }]);
+  expect(await query.feed({ packets: [{ k: 'a', text: ';', ts: at(40) }] })).toEqual([
+    { window_start: at(0), n: 1 },
+  ]);
+  query.spec.stop = { flush: true };
+  expect(await query.feed({})).toEqual([{ window_start: at(20), n: 1 }]);
+});
+
+test('without a watermark, a message times out by the clock, and that fails the query by default', async () => {
+  let nowMs = Date.now();
+  const query = new TestQuery(specOf([untimed], [stepOf({ timeout: '1m' })]), {
+    nowMs: () => nowMs,
+  });
+  expect(await query.feed({ packets: [{ k: 'a', text: 'half' }] })).toEqual([]);
+  nowMs += 60_000;
+  await expect(query.feed({ packets: [{ k: 'a', text: 'too late;' }] })).rejects.toThrow(
+    'step messages: a message was still unfinished at its timeout\n  in: {"k":"a","text":"half"}',
+  );
+});
+
+test('a batch stores only its own part of a long message', async () => {
+  const query = new TestQuery(specOf([untimed], [stepOf({ keyBy: [] })]));
+  const batches = [1, 2, 3].map((batch) =>
+    Array.from({ length: 5000 }, (_, n) => ({ k: `${batch}`, text: `${n}😀` })),
+  );
+  for (const rows of batches) query.add('packets', rows);
+  await query.run();
+  const stored = (await query.manifest()).state.layers
+    .flatMap(({ segments }) => segments)
+    .flatMap(({ tables }) => tables)
+    .filter(({ name }) => name.includes('fragments'));
+  expect(stored.reduce((rows, { added, removed }) => rows + added + removed, 0)).toBe(3);
+  const message = `${batches
+    .flat()
+    .map(({ text }) => text)
+    .join('')};`;
+  expect(await query.feed({ packets: [{ text: ';' }] })).toEqual([
+    { k: '1', message, message_number: 1 },
+  ]);
+});
