@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { appendFileSync, mkdirSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { MAX_EXECUTORS } from '../crds/streaming-query.ts';
+import { MAX_EXECUTORS } from '../crds/autoscaling.ts';
 import { isStoreUrl, openStore } from '../engine/checkpoint/open.ts';
 import { invalidSpec, messageOf } from '../engine/errors.ts';
 import { asSparkProgress } from '../engine/monitoring/progress.ts';

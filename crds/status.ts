@@ -1,6 +1,8 @@
 // What the operator says about a query, and all that it remembers of one. Unknown fields are
 // ignored, since a newer operator may have written them.
 import { z } from 'zod';
+import { autoscalingStatus } from './autoscaling.ts';
+import { load } from './load.ts';
 
 const time = z.string().meta({ format: 'date-time' });
 
@@ -71,6 +73,8 @@ export const queryStatus = z.object({
   watermark: watermark.optional().describe("The least of the sources' watermarks."),
   lastBatch: lastBatch.optional().describe('The last committed batch.'),
   backlogRows: z.number().optional().describe('About how many rows wait to be read.'),
+  load: load.optional().describe('How hard the query is working.'),
+  autoscaling: autoscalingStatus.optional().describe("The autoscaler's last decision, and why."),
   updatedAt: time.optional().describe('When this status was written.'),
 });
 export type QueryStatus = z.output<typeof queryStatus>;

@@ -1,6 +1,7 @@
 import { z } from 'zod';
+import { autoscaling, executorCount } from './autoscaling.ts';
 import { duration } from './duration.ts';
-import { positiveInteger, text } from './fields.ts';
+import { text } from './fields.ts';
 import { migration } from './migration.ts';
 import { podTemplate } from './pod-template.ts';
 import { atMostOne, withRules } from './rules.ts';
@@ -9,20 +10,11 @@ import { restoreFrom, snapshotSchedule } from './snapshot.ts';
 import { source, table } from './source.ts';
 import { step } from './step.ts';
 import { stop } from './stop.ts';
+import { trigger } from './trigger.ts';
 
 export const GROUP = 'weir.dev';
 export const VERSION = 'v1alpha1';
 export const API_VERSION = `${GROUP}/${VERSION}`;
-
-export const MAX_EXECUTORS = 120;
-
-const trigger = withRules(
-  z.strictObject({
-    processingTime: duration.optional().describe('Starts a batch this often.'),
-    availableNow: z.literal(true).optional().describe('Reads all input present, then completes.'),
-  }),
-  atMostOne('processingTime', 'availableNow'),
-);
 
 const checkpoint = z.strictObject({
   store: text.optional().describe("A Redis named in the Helm values. Default: the chart's own."),
@@ -49,7 +41,7 @@ const resources = z.strictObject({
     .describe("Each executor's limits, which set its threads and memory."),
 });
 
-export const querySpec = z.strictObject({
+const specFields = z.strictObject({
   sources: z.array(source).min(1).max(64).describe('The streams to read.'),
   tables: z.array(table).max(64).default([]).describe('Static inputs for lookup joins.'),
   steps: z.array(step).max(256).default([]).describe('What to compute, in order.'),
@@ -68,11 +60,14 @@ export const querySpec = z.strictObject({
   stop: stop.prefault({}).describe('How the query stops.'),
   restoreFrom: restoreFrom.optional().describe('Starts from a snapshot, or rewinds to it, once.'),
   checkpoint: checkpoint.prefault({}).describe('Where and how offsets and state are kept.'),
-  executors: positiveInteger.max(MAX_EXECUTORS).optional().describe('How many pods. Default: 1.'),
+  executors: executorCount.optional().describe('How many pods. Default: 1.'),
+  autoscaling: autoscaling.optional().describe('Sets the number of pods from the load.'),
   resources: resources.optional().describe("Each executor's CPU and memory."),
   podTemplate: podTemplate.optional().describe("The pods' volumes, environment and scheduling."),
   image: text.optional().describe("The engine's image. Default: the operator's, at creation."),
 });
+
+export const querySpec = withRules(specFields, atMostOne('executors', 'autoscaling'));
 export type QuerySpec = z.output<typeof querySpec>;
 
 export const queryName = z

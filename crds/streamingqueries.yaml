@@ -85,6 +85,9 @@ spec:
               required:
                 - sources
                 - sinks
+              x-kubernetes-validations:
+                - rule: "(has(self.executors) ? 1 : 0) + (has(self.autoscaling) ? 1 : 0) <= 1"
+                  message: set at most one of executors, autoscaling
               properties:
                 sources:
                   description: The streams to read.
@@ -1719,9 +1722,9 @@ spec:
                   description: "When batches start. Default: as soon as there is input."
                   type: object
                   x-kubernetes-validations:
-                    - rule: "(has(self.processingTime) ? 1 : 0) + (has(self.availableNow) ? 1 : 0) <=
-                        1"
-                      message: set at most one of processingTime, availableNow
+                    - rule: "(has(self.processingTime) ? 1 : 0) + (has(self.availableNow) ? 1 : 0) +
+                        (has(self.adaptive) ? 1 : 0) <= 1"
+                      message: set at most one of processingTime, availableNow, adaptive
                   properties:
                     processingTime:
                       description: Starts a batch this often.
@@ -1735,6 +1738,24 @@ spec:
                       type: boolean
                       enum:
                         - true
+                    adaptive:
+                      description: Finds the shortest interval that keeps up.
+                      type: object
+                      properties:
+                        min:
+                          description: "The shortest interval. Default: 1s."
+                          type: string
+                          maxLength: 64
+                          pattern: ^ *(?:([0-9]{1,9}(?:\.[0-9]{1,6})?)
+                            *(?:(milliseconds?|ms)|(seconds?|secs?|s)|(minutes?|mins?|m)|(hours?|h)|(days?|d)|(weeks?|w))
+                            *)+$
+                        max:
+                          description: "The longest interval. Default: 1m."
+                          type: string
+                          maxLength: 64
+                          pattern: ^ *(?:([0-9]{1,9}(?:\.[0-9]{1,6})?)
+                            *(?:(milliseconds?|ms)|(seconds?|secs?|s)|(minutes?|mins?|m)|(hours?|h)|(days?|d)|(weeks?|w))
+                            *)+$
                 migrations:
                   description: What a change does to stored state, where that is not plain. Each
                     applies once.
@@ -2059,6 +2080,39 @@ spec:
                   type: integer
                   minimum: 1
                   maximum: 120
+                autoscaling:
+                  description: Sets the number of pods from the load.
+                  type: object
+                  required:
+                    - maxExecutors
+                  x-kubernetes-validations:
+                    - rule: "!has(self.minExecutors) || self.minExecutors <= self.maxExecutors"
+                      message: minExecutors must not be above maxExecutors
+                  properties:
+                    minExecutors:
+                      description: "The fewest executors. Default: 1."
+                      type: integer
+                      minimum: 1
+                      maximum: 120
+                    maxExecutors:
+                      description: The most executors.
+                      type: integer
+                      minimum: 1
+                      maximum: 120
+                    targetUtilization:
+                      description: "How much of its interval a batch should take, from 0.1 to 1.
+                        Default: 0.7."
+                      type: number
+                      minimum: 0.1
+                      maximum: 1
+                    scaleDownDelay:
+                      description: "How long fewer executors must have been enough before any is
+                        removed. Default: 5m."
+                      type: string
+                      maxLength: 64
+                      pattern: ^ *(?:([0-9]{1,9}(?:\.[0-9]{1,6})?)
+                        *(?:(milliseconds?|ms)|(seconds?|secs?|s)|(minutes?|mins?|m)|(hours?|h)|(days?|d)|(weeks?|w))
+                        *)+$
                 resources:
                   description: Each executor's CPU and memory.
                   type: object
@@ -2436,6 +2490,144 @@ spec:
                 backlogRows:
                   description: About how many rows wait to be read.
                   type: number
+                load:
+                  description: How hard the query is working.
+                  type: object
+                  required:
+                    - executors
+                    - arrivalRowsPerSecond
+                    - capacityRowsPerSecond
+                    - demandExecutors
+                    - backlogSeconds
+                    - batchSeconds
+                    - overheadSeconds
+                    - sinkWaitSeconds
+                    - intervalSeconds
+                    - skew
+                  properties:
+                    executors:
+                      description: How many executors these figures were measured with.
+                      type: number
+                      minimum: 0
+                    arrivalRowsPerSecond:
+                      description: How fast input arrives, whether or not it is read.
+                      type: number
+                      minimum: 0
+                    capacityRowsPerSecond:
+                      description: How fast rows get through while batches run or wait for a sink.
+                      type: number
+                      minimum: 0
+                    demandExecutors:
+                      description: How many executors the arriving rows would keep busy all the time.
+                      type: number
+                      minimum: 0
+                    backlogSeconds:
+                      description: How long one executor would take over the unread rows.
+                      type: number
+                      minimum: 0
+                    batchSeconds:
+                      description: How long a batch takes.
+                      type: number
+                      minimum: 0
+                    overheadSeconds:
+                      description: The part of a batch that more executors do not shorten.
+                      type: number
+                      minimum: 0
+                    sinkWaitSeconds:
+                      description: How long a batch that is due waits for sinks to take earlier
+                        output.
+                      type: number
+                      minimum: 0
+                    intervalSeconds:
+                      description: The shortest interval that the trigger asks for, or 0 without one.
+                      type: number
+                      minimum: 0
+                    skew:
+                      description: The busiest executor's work over the average executor's.
+                      type: number
+                      minimum: 0
+                autoscaling:
+                  description: The autoscaler's last decision, and why.
+                  type: object
+                  required:
+                    - executors
+                    - reason
+                    - message
+                  properties:
+                    executors:
+                      description: How many executors the autoscaler wants.
+                      type: integer
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    message:
+                      description: Why, with the figures.
+                      type: string
+                    lastRescale:
+                      description: The last change of size.
+                      type: object
+                      required:
+                        - time
+                        - from
+                        - to
+                        - message
+                      properties:
+                        time:
+                          description: When it was decided.
+                          type: string
+                          format: date-time
+                        from:
+                          description: How many executors there were.
+                          type: integer
+                        to:
+                          description: How many there were to be.
+                          type: integer
+                        message:
+                          description: The figures behind it.
+                          type: string
+                    lowSpell:
+                      description: The time for which fewer executors would have done.
+                      type: object
+                      required:
+                        - since
+                        - seenAt
+                        - executors
+                      properties:
+                        since:
+                          description: When it began.
+                          type: string
+                          format: date-time
+                        seenAt:
+                          description: When it was last known to be unbroken.
+                          type: string
+                          format: date-time
+                        executors:
+                          description: The highest need within it.
+                          type: integer
+                    trial:
+                      description: What the last increases are judged against.
+                      type: object
+                      required:
+                        - generation
+                        - executors
+                        - rowsPerSecond
+                        - increases
+                      properties:
+                        generation:
+                          description: The generation that it was made with.
+                          type: integer
+                        executors:
+                          description: How many executors there were before.
+                          type: integer
+                        rowsPerSecond:
+                          description: How fast rows got through before.
+                          type: number
+                        increases:
+                          description: How many increases have been made since.
+                          type: integer
+                    secondsPerRow:
+                      description: A row's cost, as of the last increase.
+                      type: number
                 updatedAt:
                   description: When this status was written.
                   type: string

@@ -5,6 +5,7 @@ import { z } from 'zod';
 import { exactlyOne, withRules } from '../crds/rules.ts';
 import { querySpec } from '../crds/streaming-query.ts';
 import { messageOf, WeirError } from '../engine/errors.ts';
+import { prometheusConfig } from './autoscaler/prometheus.ts';
 
 /** What a query's pods get unless its spec says otherwise. */
 export const podDefaults = z.object({
@@ -33,6 +34,7 @@ const configFile = z.strictObject({
   pods: podDefaults,
   defaultStore: z.string().default('default'),
   stores: z.array(store),
+  prometheus: prometheusConfig.optional(),
 });
 
 export interface StoreConfig {

@@ -1,4 +1,5 @@
 import type { Log } from '../engine/log.ts';
+import type { Prometheus } from './autoscaler/prometheus.ts';
 import type { Checkpoints } from './checkpoints.ts';
 import type { Caches } from './cluster.ts';
 import type { PodDefaults } from './config.ts';
@@ -12,6 +13,7 @@ export interface Context {
   readonly caches: Caches;
   readonly checkpoints: Checkpoints;
   readonly defaults: PodDefaults;
+  readonly prometheus: Prometheus | undefined;
   readonly metrics: Metrics;
   readonly log: Log;
 }

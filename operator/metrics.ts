@@ -1,5 +1,6 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { queryStatus, type Phase } from '../crds/status.ts';
+import { ScalingMetrics } from './autoscaler/metrics.ts';
 import type { Store } from './store.ts';
 
 /** What is read at each scrape. */
@@ -11,6 +12,7 @@ export interface Gauges {
 
 export class Metrics {
   readonly registry = new Registry();
+  readonly scaling = new ScalingMetrics(this.registry);
   readonly #phases = new Map<string, Phase>();
   readonly #reconciles = new Counter({
     name: 'weir_operator_reconciles_total',

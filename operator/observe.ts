@@ -1,4 +1,5 @@
 // Reads all that a decision about one query rests on.
+import { observeLoad } from './autoscaler/autoscale.ts';
 import type { Context } from './context.ts';
 import { NOT_FOUND, unless } from './kubernetes/api.ts';
 import { deploymentObject, pathOf, queryObject } from './kubernetes/objects.ts';
@@ -24,12 +25,14 @@ export async function observe(context: Context, key: string): Promise<World | un
   }
 
   const checkpoint = await checkpoints.view(query);
+  const reading = await observeLoad(context.prometheus, query);
   const { uid } = query.metadata;
   const isOwn = found?.metadata.labels[UID_LABEL] === uid;
   return {
     nowMs: Date.now(),
     query,
     checkpoint,
+    reading,
     deployment: isOwn ? found : undefined,
     squatter: isOwn ? undefined : found,
     pods: caches.pods

@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { KubeConfig } from '@kubernetes/client-node';
 import { messageOf } from '../engine/errors.ts';
 import type { Log } from '../engine/log.ts';
+import { Prometheus } from './autoscaler/prometheus.ts';
 import { Checkpoints } from './checkpoints.ts';
 import { Cluster } from './cluster.ts';
 import type { Config } from './config.ts';
@@ -26,6 +27,7 @@ export class Operator {
   readonly #queue: WorkQueue;
   readonly #cluster: Cluster;
   readonly #checkpoints: Checkpoints;
+  readonly #prometheus: Prometheus | undefined;
   readonly #metrics: Metrics;
   #obstacle: string | undefined = 'starting';
   #isLeader = false;
@@ -42,6 +44,7 @@ export class Operator {
     );
     this.#cluster = new Cluster(this.#api, config.namespaces, (key) => this.#queue.add(key), log);
     this.#checkpoints = new Checkpoints(config, (owner) => this.#cluster.mayExist(owner));
+    this.#prometheus = config.prometheus && new Prometheus(config.prometheus);
     this.#metrics = new Metrics({
       isLeader: () => this.#isLeader,
       queueDepth: () => this.#queue.depth,
@@ -105,6 +108,7 @@ export class Operator {
       caches,
       checkpoints: this.#checkpoints,
       defaults: this.#config.pods,
+      prometheus: this.#prometheus,
       metrics: this.#metrics,
       log: this.#log,
     };

@@ -1,6 +1,7 @@
 // A StreamingQuery as the operator sees it. It reads only the settings that concern pods and the
 // query's life; the rest of the spec passes to the driver unread.
 import { z } from 'zod';
+import { withinBounds } from '../crds/autoscaling.ts';
 import { queryStatus, type QueryStatus } from '../crds/status.ts';
 import { GROUP, querySpec } from '../crds/streaming-query.ts';
 import type { Metadata, QueryObject } from './kubernetes/objects.ts';
@@ -9,7 +10,8 @@ export const FINALIZER = `${GROUP}/stop`;
 export const RESUME_ANNOTATION = `${GROUP}/resume`;
 export const RESTART_ANNOTATION = `${GROUP}/restart`;
 
-const { suspend, stop, checkpoint, executors, resources, image, podTemplate } = querySpec.shape;
+const { suspend, stop, checkpoint, executors, autoscaling, resources, image, podTemplate } =
+  querySpec.shape;
 
 // A CRD newer than the operator may bring fields that only the driver needs to know.
 const settings = z.object({
@@ -17,6 +19,7 @@ const settings = z.object({
   stop: stop.unwrap().strip().prefault({}),
   checkpoint: checkpoint.unwrap().strip().prefault({}),
   executors,
+  autoscaling,
   resources,
   image,
   podTemplate,
@@ -63,6 +66,8 @@ export function isToldToStop(query: Query): boolean {
   return query.settings.suspend || isDeleted(query);
 }
 
-export function wantedExecutors(query: Query): number {
-  return query.settings.executors ?? 1;
+/** The autoscaler starts from the size that the query has. */
+export function wantedExecutors({ settings, status }: Query): number {
+  if (!settings.autoscaling) return settings.executors ?? 1;
+  return status.autoscaling?.executors ?? withinBounds(status.executors ?? 0, settings.autoscaling);
 }

@@ -17,6 +17,7 @@ const STORE_ACTIONS = new Set<Action['kind']>(['claim', 'desire', 'release', 'de
 export async function reconcile(context: Context, key: string): Promise<number | undefined> {
   const world = await observe(context, key);
   context.metrics.setPhase(key, world && (world.query.status.phase ?? 'Pending'));
+  context.metrics.scaling.setStatus(key, world?.query.status.autoscaling);
   try {
     return world && (await carryOut(context, world));
   } catch (error) {
@@ -38,6 +39,7 @@ async function carryOut(context: Context, world: World): Promise<number | undefi
     }
   }
   if (status) await writeStatus(context, world.query, status);
+  if (status) context.metrics.scaling.noteDecision(world.query, status.autoscaling);
   for (const event of events) await record(context, world.query, event);
   return againMs;
 }

@@ -1,6 +1,7 @@
 // What one reconcile reads, and what it decides. Both are plain data.
 import type { CheckpointStatus, QueryStatus } from '../crds/status.ts';
 import type { Desired, Problem, Report } from '../engine/checkpoint/control.ts';
+import type { Reading } from './autoscaler/scale.ts';
 import type { PodDefaults } from './config.ts';
 import type { Deployment, Pod } from './kubernetes/objects.ts';
 import type { Query } from './query.ts';
@@ -16,6 +17,8 @@ export interface World {
   /** The pods that run or may yet run, those being deleted among them. */
   readonly pods: readonly Pod[];
   readonly defaults: PodDefaults;
+  /** What Prometheus says of a running query that autoscales. */
+  readonly reading?: Reading;
   /** Why the API server has just refused what the pods need. */
   readonly podsRefused?: string;
 }

@@ -2,6 +2,7 @@
 // what is desired one way, and the driver's report the other. The two sides may be of different
 // releases, so fields are only ever added, and unknown ones are ignored.
 import { z } from 'zod';
+import { load } from '../../crds/load.ts';
 import type { Checkpoint, Lease } from './store.ts';
 
 const desired = z.object({
@@ -13,6 +14,8 @@ const desired = z.object({
   stop: z.boolean(),
   /** How many executors there are meant to be. */
   executors: z.number(),
+  /** The autoscaler would answer slow batches with more executors, so the interval need not grow. */
+  canScaleUp: z.boolean().optional(),
   /** The id of the checkpoint that has the snapshot of `spec.restoreFrom`. Default: this one. */
   snapshotIn: z.string().optional(),
 });
@@ -59,6 +62,7 @@ const report = z.object({
   backlogRows: z.number().optional(),
   /** False while batches overrun their interval, or a backlog is being worked off. */
   keepingUp: z.boolean().optional(),
+  load: load.optional(),
 });
 export type Report = z.output<typeof report>;
 

@@ -2,6 +2,7 @@
 import { Counter, Gauge, Registry } from 'prom-client';
 import { registerCounters } from './counters.ts';
 import { registerGauges } from './gauges.ts';
+import { registerLoad } from './load-metrics.ts';
 import { allOf, type Observer } from './observer.ts';
 import type { Present } from './present.ts';
 
@@ -22,11 +23,12 @@ export function queryMetrics(
   registry.setDefaultLabels(labels);
   const counters = registerCounters(registry);
   registerGauges(registry, () => present.figures);
+  const load = registerLoad(registry);
   registerProcess(registry, present);
   let droveUntilMs = -Infinity;
 
   return {
-    observer: allOf([counters, { onTermEnded: () => (droveUntilMs = Date.now()) }]),
+    observer: allOf([counters, load, { onTermEnded: () => (droveUntilMs = Date.now()) }]),
     contentType: registry.contentType,
     async scrape() {
       const { figures } = present;

@@ -1,3 +1,4 @@
+import type { Load } from '../../crds/load.ts';
 import type { Problem, Report } from '../checkpoint/control.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Progress } from './progress.ts';
@@ -29,6 +30,7 @@ export interface Observer {
   onIdle?(intervalMs: number): void;
   /** Batches are held up, and each source has about this many rows unread. */
   onHeldUp?(backlogRows: ReadonlyMap<string, number>): void;
+  onLoad?(load: Load): void;
   onDelivered?(sink: string, elapsedMs: number): void;
   onRefused?(sink: string, rows: number): void;
   /** Called for each try that fails. */
@@ -43,6 +45,7 @@ export function allOf(observers: readonly (Observer | undefined)[]): Required<Ob
     onBatch: (progress) => observers.forEach((each) => each?.onBatch?.(progress)),
     onIdle: (intervalMs) => observers.forEach((each) => each?.onIdle?.(intervalMs)),
     onHeldUp: (backlogRows) => observers.forEach((each) => each?.onHeldUp?.(backlogRows)),
+    onLoad: (load) => observers.forEach((each) => each?.onLoad?.(load)),
     onDelivered: (sink, ms) => observers.forEach((each) => each?.onDelivered?.(sink, ms)),
     onRefused: (sink, rows) => observers.forEach((each) => each?.onRefused?.(sink, rows)),
     onProblem: (problem) => observers.forEach((each) => each?.onProblem?.(problem)),

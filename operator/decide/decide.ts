@@ -2,6 +2,7 @@
 // upgrade and scale.
 import { isDeepStrictEqual } from 'node:util';
 import type { Desired } from '../../engine/checkpoint/control.ts';
+import { canScaleUp } from '../autoscaler/autoscale.ts';
 import { FINALIZER, isDeleted, isToldToStop, revisionOf, wantedExecutors } from '../query.ts';
 import { UID_LABEL } from '../resources/identity.ts';
 import { templateOf } from '../resources/template.ts';
@@ -43,6 +44,7 @@ function instructDriver(world: World): Action[] {
   const { podTemplate: _, ...spec } = query.spec;
   const executors = wantedExecutors(query);
   const desired: Desired = { revision: revisionOf(query), spec, stop, executors };
+  if (canScaleUp(query)) desired.canScaleUp = true;
   if (isDeepStrictEqual(desired, checkpoint.desired)) return [];
   return [{ kind: 'desire', ref: checkpoint.ref, desired }];
 }

@@ -1,6 +1,7 @@
 // From a verdict to the status and the Event that show it, and whether they are worth a write.
 import type { Condition, QueryStatus } from '../../crds/status.ts';
 import type { Report } from '../../engine/checkpoint/control.ts';
+import { autoscale, scalingEvents } from '../autoscaler/autoscale.ts';
 import { isToldToStop } from '../query.ts';
 import { digest, QUERY_LABEL } from '../resources/identity.ts';
 import { imageOf, settingsDigest } from '../resources/template.ts';
@@ -21,7 +22,8 @@ export function publish(world: World, verdict: Verdict): Pick<Decision, 'status'
   const worthWriting = rested ? (status: QueryStatus) => status : withoutProgress;
   if (digest(worthWriting(before)) === digest(worthWriting(after))) return {};
   const status = { ...after, updatedAt: new Date(world.nowMs).toISOString() };
-  return { status, events: eventsOf(before, after, verdict) };
+  const scaling = scalingEvents(before.autoscaling, after.autoscaling);
+  return { status, events: [...eventsOf(before, after, verdict), ...scaling] };
 }
 
 /** Messages count as progress, since an error's may differ with each attempt. */
@@ -29,7 +31,9 @@ function withoutProgress(status: QueryStatus): object {
   const conditions = status.conditions
     ?.filter(({ type }) => type !== 'KeepingUp')
     .map((condition) => ({ ...condition, message: '' }));
-  return { ...status, conditions, lastBatch: null, watermark: null, backlogRows: null };
+  const autoscaling = { ...status.autoscaling, message: '' };
+  const progress = { lastBatch: null, watermark: null, backlogRows: null, load: null };
+  return { ...status, ...progress, conditions, autoscaling };
 }
 
 function statusOf(world: World, verdict: Verdict): QueryStatus {
@@ -52,6 +56,8 @@ function statusOf(world: World, verdict: Verdict): QueryStatus {
     watermark: report?.watermark ?? query.status.watermark,
     lastBatch: report?.lastBatch ?? query.status.lastBatch,
     backlogRows: report?.backlogRows,
+    load: ready > 0 ? report?.load : undefined,
+    autoscaling: autoscale(world),
   };
 }
 

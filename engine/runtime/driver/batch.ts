@@ -4,6 +4,7 @@ import { untilAborted } from '../wakeup.ts';
 import type { Crew } from './crew.ts';
 import { advanceSources, execute, type PlannedBatch } from './execute.ts';
 import { measure } from './measure.ts';
+import type { Pace } from './pace.ts';
 import { hasMoved } from './readers.ts';
 import { withBatch, withLedgers } from './record.ts';
 import type { Term } from './term.ts';
@@ -13,6 +14,7 @@ import { isAnythingDue, slowestSource } from './watermarks.ts';
 export interface BatchSetting {
   readonly term: Term;
   readonly crew: Crew;
+  readonly pace: Pace;
   readonly versions: Versions;
   readonly version: Version;
   /** Set when the query is to end with the input that is there now. */
@@ -22,7 +24,7 @@ export interface BatchSetting {
 
 /** Returns whether there may be more to do at once. A trigger with nothing to do commits no batch. */
 export async function runBatch(setting: BatchSetting): Promise<boolean> {
-  const { term, crew, versions, version, signal } = setting;
+  const { term, crew, pace, versions, version, signal } = setting;
   const { journal, environment, status } = term;
   const [startedAtMs, start] = [environment.nowMs(), performance.now()];
   const firing = version.trigger.fire(start);
@@ -30,9 +32,12 @@ export async function runBatch(setting: BatchSetting): Promise<boolean> {
   const batch = await untilAborted(planBatch(setting), signal);
   if (!hasWork(batch)) {
     environment.observer?.onIdle?.(firing.intervalMs);
-    return passOver(setting, batch);
+    const hasMore = await passOver(setting, batch);
+    pace.foundNothing(version.trigger, start, crew.size);
+    return hasMore;
   }
   await journal.checkpoint.checkRoom();
+  pace.planned(start, batch.reads);
   const planned = performance.now();
 
   await journal.attempt(async (attempt) => {
@@ -54,9 +59,9 @@ export async function runBatch(setting: BatchSetting): Promise<boolean> {
 
     const progress = measure(batch, executed, journal.head, { ...firing, startedAtMs, phasesMs });
     status.noteBatch(progress);
+    pace.ranBatch(version.trigger, start, progress);
     environment.observer?.onBatch?.(progress);
   });
-  version.trigger.ranBatch(start);
   return true;
 }
 
@@ -111,9 +116,7 @@ async function passOver(
   }
   status.update({
     backlogRows: 0,
-    keepingUp: true,
     watermark: slowestSource(batch.plan, advanceSources(batch, []).marks),
   });
-  version.trigger.foundNothing(performance.now());
   return hasAnyMoved && batch.reads.some(({ unread }) => unread.length > 0);
 }

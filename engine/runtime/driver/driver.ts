@@ -15,6 +15,7 @@ import { Ending } from './ending.ts';
 import type { Housekeeping } from './housekeeping.ts';
 import { Lookout } from './lookout.ts';
 import { Orders, WATCH_EVERY_MS } from './orders.ts';
+import { Pace } from './pace.ts';
 import { Snapshotter } from './snapshotter.ts';
 import type { Stopping } from './stopping.ts';
 import type { Term } from './term.ts';
@@ -41,6 +42,7 @@ export class Driver {
   readonly #versions: Versions;
   readonly #crew: Crew;
   readonly #orders: Orders;
+  readonly #pace: Pace;
   readonly #conditions: Conditions;
   readonly #snapshotter: Snapshotter;
   readonly #ending: Ending;
@@ -53,6 +55,7 @@ export class Driver {
     this.#delivery = new Delivery(term);
     this.#versions = new Versions(term, options.preparer, this.#delivery, options.stopping);
     this.#orders = new Orders(term, options);
+    this.#pace = new Pace(term, () => this.#orders.desired?.canScaleUp === true);
     this.#conditions = new Conditions(term, (reason, revision) =>
       this.#orders.stopByItself(reason, revision),
     );
@@ -152,8 +155,9 @@ export class Driver {
     if (isDue()) await this.#lookout.noteDue(version, stopping.signal);
     if (!isDue() || !this.#delivery.hasRoom) {
       await this.#versions.settle();
-      if (isDue() && this.#delivery.hasRoom) return;
-      return this.#idle(isDue() ? undefined : version.trigger.waitMs(performance.now()));
+      if (!isDue()) return this.#idle(version.trigger.waitMs(performance.now()));
+      if (!this.#delivery.hasRoom) await this.#pace.waitForSinks(() => this.#idle());
+      return;
     }
 
     const lookedAtMs = environment.nowMs();
@@ -161,6 +165,7 @@ export class Driver {
       runBatch({
         term: this.#term,
         crew: this.#crew,
+        pace: this.#pace,
         versions: this.#versions,
         version,
         ending,

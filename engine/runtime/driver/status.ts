@@ -65,7 +65,6 @@ export class Status {
       watermark,
       backlogRows,
       executors: progress.executors.length,
-      keepingUp: backlogRows === 0 && (progress.delayMs === 0 || utilization <= 1),
       lastBatch: {
         id,
         inputRows: inputRowsOf(progress),

@@ -7,20 +7,43 @@ import type { QuerySpec } from '../../../crds/streaming-query.ts';
 const MIN_POLL_MS = 5;
 const MAX_POLL_MS = 200;
 
+/** How much of an adaptive interval a batch is to fill. The rest absorbs jitter. */
+const ADAPTIVE_FILL = 0.9;
+
 export interface Firing {
   readonly delayMs: number;
   readonly intervalMs: number;
 }
 
+export interface Outcome {
+  readonly processingMs: number;
+  /** The part of it that more executors would not shorten. */
+  readonly overheadMs: number;
+  readonly hasBacklog: boolean;
+  /** Whether the autoscaler would answer slow batches with more executors. */
+  readonly canScaleUp: boolean;
+}
+
 /** Times are on a monotonic clock. */
 export class Trigger {
-  readonly #intervalMs: number;
+  /** The range that the interval stays in. Both are 0 without one. */
+  readonly minMs: number;
+  readonly #maxMs: number;
+  /** Whether a source has a limit for each trigger, which makes the interval a limit on its rate. */
+  readonly #isRationed: boolean;
+  #intervalMs: number;
   #dueAtMs: number | undefined;
   #lastBatchAtMs: number | undefined;
   #pollMs = MIN_POLL_MS;
 
-  constructor({ processingTime }: QuerySpec['trigger']) {
-    this.#intervalMs = processingTime === undefined ? 0 : durationMs(processingTime);
+  constructor({ trigger, sources }: Pick<QuerySpec, 'trigger' | 'sources'>) {
+    const { processingTime = '0s', adaptive } = trigger;
+    this.minMs = durationMs(adaptive?.min ?? processingTime);
+    this.#maxMs = durationMs(adaptive?.max ?? processingTime);
+    this.#intervalMs = this.minMs;
+    this.#isRationed = sources.some(
+      ({ maxRowsPerTrigger, file }) => maxRowsPerTrigger ?? file?.maxFilesPerTrigger,
+    );
   }
 
   waitMs(nowMs: number): number {
@@ -40,14 +63,38 @@ export class Trigger {
     this.#dueAtMs = undefined;
   }
 
-  ranBatch(startedAtMs: number): void {
+  ranBatch(startedAtMs: number, outcome: Outcome): void {
     this.#lastBatchAtMs = startedAtMs;
     this.#pollMs = MIN_POLL_MS;
+    this.#adopt(this.#intervalAfter(outcome));
+    // Memory bounds the size of a batch, and must not become a bound on throughput.
+    if (outcome.hasBacklog && !this.#isRationed) {
+      this.#dueAtMs = Math.min(this.#dueAtMs ?? Infinity, startedAtMs + outcome.processingMs);
+    }
   }
 
   foundNothing(nowMs: number): void {
+    this.#adopt(this.minMs);
     if (this.#intervalMs > 0) return;
     this.#dueAtMs = nowMs + this.#pollMs;
     this.#pollMs = Math.min(this.#pollMs * 2, MAX_POLL_MS);
+  }
+
+  /**
+   * A longer interval spreads a batch's overhead over more rows, so following the batches' length
+   * leads to the shortest interval that they fit in. It grows at once, and shrinks by halves.
+   */
+  #intervalAfter({ processingMs, overheadMs, hasBacklog, canScaleUp }: Outcome): number {
+    // Batches are as large as they can be, so waiting longer would only read less.
+    if (hasBacklog) return this.minMs;
+    const fittingMs = processingMs / ADAPTIVE_FILL;
+    const wantedMs = canScaleUp ? Math.min(fittingMs, 2 * overheadMs) : fittingMs;
+    return Math.max(wantedMs, (wantedMs + this.#intervalMs) / 2);
+  }
+
+  #adopt(wantedMs: number): void {
+    const intervalMs = Math.min(Math.max(Math.floor(wantedMs), this.minMs), this.#maxMs);
+    if (this.#dueAtMs !== undefined) this.#dueAtMs += intervalMs - this.#intervalMs;
+    this.#intervalMs = intervalMs;
   }
 }

@@ -215,7 +215,7 @@ export class Versions {
     return {
       plan,
       readers: new Readers(plan, journal.checkpoint, connectorContext(environment, plan.spec)),
-      trigger: new Trigger(plan.spec.trigger),
+      trigger: new Trigger(plan.spec),
     };
   }
 

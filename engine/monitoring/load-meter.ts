@@ -1,0 +1,164 @@
+// Sums up the last few seconds of a driver's triggers, or the last one if they are further apart.
+import { type Load, ORDINARY_SKEW, PROMPT_SECONDS } from '../../crds/load.ts';
+import { backlogRowsOf, inputRowsOf, type Progress, total } from './progress.ts';
+
+const WINDOW_MS = 10_000;
+
+/** Without an interval, each batch takes what came during the last. Past this, they are swelling. */
+const SWELLING = 1.1;
+
+/** What one trigger found and did. */
+export interface Turn {
+  /** When it fired, on a monotonic clock. */
+  readonly atMs: number;
+  /** The shortest interval that the trigger asks for, or 0. */
+  readonly minIntervalMs: number;
+  readonly executors: number;
+  /** Undefined if there was nothing to do. */
+  readonly progress?: Progress;
+}
+
+/** What a trigger found, before any of it is read. */
+export interface Prospect {
+  readonly atMs: number;
+  readonly bytes: number;
+  readonly backlogRows: number;
+}
+
+interface Sample {
+  /** Since the trigger before. */
+  readonly spanMs: number;
+  readonly arrivedRows: number;
+  readonly batches: number;
+  readonly rows: number;
+  readonly processingMs: number;
+  readonly busiestMs: number;
+  readonly workMs: number;
+  readonly sinkWaitMs: number;
+}
+type Amount = keyof Sample;
+
+export class LoadMeter {
+  #samples: Sample[] = [];
+  #last: Turn | undefined;
+  #load: Load | undefined;
+  #planned: Prospect | undefined;
+  #rowsPerByte = 0;
+  /** Since the last trigger. */
+  #sinkWaitMs = 0;
+
+  /** Undefined until a whole window has been seen. */
+  get load(): Load | undefined {
+    if (!this.#load) return undefined;
+    const sinkWaitSeconds = Math.max(this.#load.sinkWaitSeconds, rounded(this.#sinkWaitMs / 1000));
+    return { ...this.#load, sinkWaitSeconds };
+  }
+
+  /** One slow batch among quick ones does not count as falling behind. */
+  get isKeepingUp(): boolean {
+    const progress = this.#last?.progress;
+    if (!progress) return true;
+    if (backlogRowsOf(progress) > 0) return false;
+    const intervalMs = this.#last?.minIntervalMs ? progress.intervalMs : 0;
+    const allowedMs = intervalMs || PROMPT_SECONDS * 1000;
+    if (progress.processingMs + (this.#samples.at(-1)?.sinkWaitMs ?? 0) <= allowedMs) return true;
+    const takenMs = this.#sum('processingMs') + this.#sum('sinkWaitMs');
+    return (
+      takenMs <= (intervalMs ? intervalMs * this.#samples.length : SWELLING * this.#sum('spanMs'))
+    );
+  }
+
+  noteSinkWait(waitedMs: number): void {
+    this.#sinkWaitMs += waitedMs;
+  }
+
+  /**
+   * When load jumps, batches grow long, and what they measure comes late. So once they are behind,
+   * what has arrived is reckoned from the size of the batch about to run.
+   */
+  notePlan(planned: Prospect): void {
+    this.#planned = planned;
+    const [last, load] = [this.#last, this.#load];
+    if (!last?.progress || !load?.arrivalRowsPerSecond) return;
+    const spanMs = planned.atMs - last.atMs;
+    const isBehind = planned.backlogRows > 0 || last.progress.processingMs > last.minIntervalMs;
+    if (!isBehind || spanMs < WINDOW_MS / 2) return;
+    const rows = planned.bytes * this.#rowsPerByte + planned.backlogRows - backlogOf(last.progress);
+    const arrival = (Math.max(0, rows) * 1000) / spanMs;
+    const secondsPerRow = load.demandExecutors / load.arrivalRowsPerSecond;
+    this.#load = {
+      ...load,
+      arrivalRowsPerSecond: rounded(arrival),
+      demandExecutors: rounded(arrival * secondsPerRow),
+    };
+  }
+
+  noteTurn(turn: Turn): void {
+    const bytes = this.#planned?.bytes;
+    if (turn.progress && bytes) this.#rowsPerByte = inputRowsOf(turn.progress) / bytes;
+    const [last, sinkWaitMs] = [this.#last, this.#sinkWaitMs];
+    [this.#last, this.#sinkWaitMs] = [turn, 0];
+    // What the first trigger finds came over an unknown time.
+    if (!last) return;
+    if (turn.executors !== last.executors) this.#samples = [];
+    this.#samples.push(sampleOf(last, turn, sinkWaitMs));
+
+    let spareMs = this.#sum('spanMs') - WINDOW_MS;
+    if (spareMs < 0) return;
+    const oldest = this.#samples.findIndex(({ spanMs }) => (spareMs -= spanMs) < 0);
+    this.#samples.splice(0, oldest);
+    this.#load = this.#measure(turn);
+  }
+
+  #sum(amount: Amount): number {
+    return total(this.#samples, (sample) => sample[amount]);
+  }
+
+  #measure({ executors, minIntervalMs, progress }: Turn): Load {
+    const seconds = (amount: Amount): number => this.#sum(amount) / 1000;
+    const perBatch = (value: number): number => rounded(value / (this.#sum('batches') || 1));
+    const rows = this.#sum('rows');
+    const arrival = Math.max(0, this.#sum('arrivedRows')) / seconds('spanMs');
+    const skew = seconds('workMs') > 0 ? (seconds('busiestMs') * executors) / seconds('workMs') : 1;
+    // Executors that wait for the busiest are taken up too.
+    const takenSeconds = seconds('workMs') * Math.min(skew, ORDINARY_SKEW);
+    const secondsPerRow = takenSeconds / (rows || 1);
+    return {
+      executors,
+      arrivalRowsPerSecond: rounded(arrival),
+      capacityRowsPerSecond: rounded(
+        rows && rows / (seconds('processingMs') + seconds('sinkWaitMs')),
+      ),
+      demandExecutors: rounded(rows ? arrival * secondsPerRow : takenSeconds / seconds('spanMs')),
+      backlogSeconds: rounded(backlogOf(progress) * secondsPerRow),
+      batchSeconds: perBatch(seconds('processingMs')),
+      overheadSeconds: perBatch(Math.max(0, seconds('processingMs') - seconds('busiestMs'))),
+      sinkWaitSeconds: perBatch(seconds('sinkWaitMs')),
+      intervalSeconds: minIntervalMs / 1000,
+      skew: rounded(skew),
+    };
+  }
+}
+
+function sampleOf(last: Turn, { atMs, progress }: Turn, sinkWaitMs: number): Sample {
+  const rows = progress ? inputRowsOf(progress) : 0;
+  const elapsed = progress?.executors.map(({ elapsedMs }) => elapsedMs) ?? [];
+  return {
+    spanMs: atMs - last.atMs,
+    arrivedRows: rows + backlogOf(progress) - backlogOf(last.progress),
+    batches: progress ? 1 : 0,
+    rows,
+    processingMs: progress?.processingMs ?? 0,
+    busiestMs: Math.max(0, ...elapsed),
+    workMs: total(elapsed, (ms) => ms),
+    sinkWaitMs,
+  };
+}
+
+function backlogOf(progress: Progress | undefined): number {
+  return progress ? backlogRowsOf(progress) : 0;
+}
+
+function rounded(value: number): number {
+  return Number(value.toPrecision(4));
+}

@@ -1,0 +1,80 @@
+// The autoscaler's part in a reconcile. A decision goes to status first, and the next reconcile
+// scales to what status says, so no change of size is ever made without its record.
+import type { AutoscalingStatus } from '../../crds/autoscaling.ts';
+import { isToldToStop, type Query, wantedExecutors } from '../query.ts';
+import type { QueryEvent, World } from '../world.ts';
+import { readFigures } from './figures.ts';
+import type { Prometheus } from './prometheus.ts';
+import { type Reading, scale } from './scale.ts';
+
+/** While one of these holds, slow batches will be answered with more executors. */
+const FREE_TO_GROW = new Set([
+  'Steady',
+  'CatchingUp',
+  'LowLoad',
+  'Rescaling',
+  'ScaledUp',
+  'ScaledDown',
+]);
+const NOT_RUNNING = { reason: 'NotRunning', message: 'The size is kept while no batches run' };
+
+export async function observeLoad(
+  prometheus: Prometheus | undefined,
+  query: Query,
+): Promise<Reading | undefined> {
+  const { autoscaling } = query.settings;
+  const { phase } = query.status;
+  if (!autoscaling || isToldToStop(query) || (phase !== 'Running' && phase !== 'Upgrading')) {
+    return undefined;
+  }
+  return readFigures(prometheus, query.metadata, autoscaling);
+}
+
+export function autoscale({
+  query,
+  checkpoint,
+  reading,
+  nowMs,
+}: World): AutoscalingStatus | undefined {
+  const { autoscaling: settings } = query.settings;
+  if (query.invalid) return query.status.autoscaling;
+  if (!settings) return undefined;
+  // Batches that fail leave the figures as they were.
+  const isRunning =
+    checkpoint.kind === 'claimed' &&
+    checkpoint.report?.state === 'running' &&
+    !checkpoint.report.problem;
+  return scale({
+    nowMs,
+    generation: query.metadata.generation,
+    settings,
+    before: query.status.autoscaling ?? { executors: wantedExecutors(query) },
+    reading: (isRunning && reading) || NOT_RUNNING,
+  });
+}
+
+/** Tells an adaptive trigger to leave slow batches to the autoscaler. */
+export function canScaleUp({ settings, status }: Query): boolean {
+  if (!settings.autoscaling || !status.autoscaling) return false;
+  const { executors, reason } = status.autoscaling;
+  const isStuck = status.conditions?.some(
+    (each) => each.type === 'Stalled' && each.status === 'True',
+  );
+  const hasRoom =
+    executors < settings.autoscaling.maxExecutors || (status.executors ?? 0) < executors;
+  return hasRoom && !isStuck && FREE_TO_GROW.has(reason);
+}
+
+/** Each change of size, and each new thing that keeps the autoscaler from its work. */
+export function scalingEvents(
+  before: AutoscalingStatus | undefined,
+  after: AutoscalingStatus | undefined,
+): QueryEvent[] {
+  if (!after) return [];
+  const { reason, message } = after;
+  if (before && before.executors !== after.executors) return [{ type: 'Normal', reason, message }];
+  // Every query lacks figures for its first seconds, and again when its driver moves.
+  const isRoutine =
+    FREE_TO_GROW.has(reason) || reason === 'NoFigures' || reason === NOT_RUNNING.reason;
+  return isRoutine || reason === before?.reason ? [] : [{ type: 'Warning', reason, message }];
+}

@@ -1,0 +1,55 @@
+// Why more executors would not help.
+import type { AutoscalingStatus } from '../../crds/autoscaling.ts';
+import {
+  formatPercent,
+  formatRate,
+  hasHotKey,
+  hasSlowSink,
+  isBehind,
+  isRationed,
+  type Load,
+} from '../../crds/load.ts';
+
+/** An increase has paid off if it brought this share of the throughput that it could have. */
+const MIN_GAIN = 0.25;
+const MAX_FRUITLESS_INCREASES = 2;
+/** With no cause to be seen, rows may simply have become dearer, so another try is made after this. */
+const RETRY_AFTER_MS = 30 * 60_000;
+
+export type Trial = NonNullable<AutoscalingStatus['trial']>;
+
+export interface Obstacle {
+  readonly reason: 'SlowSink' | 'BatchLimit' | 'HotKey' | 'NoGain';
+  readonly message: string;
+}
+
+/** What shows without trying. */
+export function evidentObstacle(load: Load): Obstacle | undefined {
+  if (hasSlowSink(load)) {
+    const share = load.sinkWaitSeconds / (load.sinkWaitSeconds + load.batchSeconds);
+    const message = `Batches spend ${formatPercent(share)} of their time waiting for a slow sink, which more executors would not speed up`;
+    return { reason: 'SlowSink', message };
+  }
+  if (!isRationed(load)) return undefined;
+  const message = `A backlog waits while batches take ${formatPercent(load.batchSeconds / load.intervalSeconds)} of their interval; raise maxRowsPerTrigger or maxFilesPerTrigger, or shorten the interval`;
+  return { reason: 'BatchLimit', message };
+}
+
+export function hotKey({ skew, executors }: Load): Obstacle {
+  const message = `One of ${executors} executors does ${formatPercent(skew / executors)} of the work, which points to a hot key that more executors would not share`;
+  return { reason: 'HotKey', message };
+}
+
+export function hasPaidOff(trial: Trial, load: Load): boolean {
+  const possibleGain = load.executors / trial.executors - 1;
+  return load.capacityRowsPerSecond > trial.rowsPerSecond * (1 + MIN_GAIN * possibleGain);
+}
+
+/** What shows from increases that have not paid off, the last of them `agoMs` ago. */
+export function provenObstacle(trial: Trial, load: Load, agoMs: number): Obstacle | undefined {
+  if (hasHotKey(load)) return hotKey(load);
+  if (trial.increases < MAX_FRUITLESS_INCREASES) return undefined;
+  if (agoMs >= RETRY_AFTER_MS && isBehind(load)) return undefined;
+  const message = `Going from ${trial.executors} to ${load.executors} executors took throughput from ${formatRate(trial.rowsPerSecond)} to ${formatRate(load.capacityRowsPerSecond)}; look for something that they share, such as Redis, a source or a node's CPU`;
+  return { reason: 'NoGain', message };
+}
