@@ -177,3 +177,13 @@ test('mistakes name the argument or the file that they are in', async () => {
   ])
     await expect(check(input, expected)).rejects.toMatchObject(error);
 });
+
+test('a sample stands in for a rate source, and a source without one is empty', async () => {
+  const spec = remote('SELECT value FROM ticks UNION ALL SELECT n FROM clicks');
+  spec.sources.push({ name: 'ticks', rate: { rowsPerSecond: 1 } });
+  const { check } = project(spec, { 'in.csv': 'value\n7\n' });
+  expect(await check('ticks=in.csv', 'out=in.csv')).toEqual({
+    passed: true,
+    report: 'out: 1 row, as expected\n',
+  });
+});

@@ -233,3 +233,56 @@ test('over ten times the batches of fresh keys, the state of both steps stays le
   expect(early).toBeGreaterThan(20);
   expect(await rowsAfter(20)).toBe(early);
 });
+
+test('both steps follow a window and each other, whatever their columns are called', async () => {
+  const names = [
+    'rows',
+    'keys',
+    'line',
+    'turn',
+    'error',
+    'value',
+    'state',
+    'began',
+    'earlier',
+    'emitted',
+    'a "b"',
+  ];
+  const quoted = names.map((name) => `"${name.replaceAll('"', '""')}"`);
+  const steps = [
+    `SELECT window_start, window_end, min(text) AS text, ${quoted.map((name) => `{rowid: 1} AS ${name}`)}
+     FROM tumble(events, ts, INTERVAL 10 SECONDS) GROUP BY window_start, window_end`,
+    {
+      name: 'rows',
+      reassemble: {
+        from: 'step1',
+        keyBy: ['keys'],
+        order: 'eventTime',
+        column: 'text',
+        delimiter: ';',
+      },
+    },
+    {
+      name: 'last-step',
+      process: {
+        from: 'ROWS',
+        keyBy: ['STATE', 'a "b"'],
+        order: 'eventTime',
+        schema: `message VARCHAR, window_start TIMESTAMP, ${quoted.map((name) => `${name} STRUCT(rowid INTEGER)`)}`,
+        code: 'export const onRow = (row, { emit, key }) => emit({ ...row, state: key.state })',
+      },
+    },
+  ];
+  const query = new TestQuery(specOf([source], steps));
+  query.add('events', [
+    { text: 'a', ts: at(1) },
+    { text: 'b;', ts: at(15) },
+  ]);
+  expect(await query.feed({ events: [{ text: 'c', ts: at(60) }] })).toEqual([
+    {
+      message: 'ab;',
+      window_start: at(0),
+      ...Object.fromEntries(names.map((name) => [name, { rowid: 1 }])),
+    },
+  ]);
+});
