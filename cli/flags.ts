@@ -1,10 +1,16 @@
 // The flags that several commands share.
-import type { Command } from 'commander';
+import { type Command, InvalidArgumentError } from 'commander';
+
+export function count(text: string): number {
+  if (!/^[1-9]\d{0,8}$/.test(text))
+    throw new InvalidArgumentError('Expected a whole number above 0.');
+  return Number(text);
+}
 
 /** Those of `PlaceFlags`. */
-export function withPlaceFlags(command: Command): Command {
+export function withPlaceFlags(command: Command, whose = "the query's"): Command {
   return command
-    .option('-n, --namespace <name>', "the query's namespace")
+    .option('-n, --namespace <name>', `${whose} namespace`)
     .option('--context <name>', 'the kubeconfig context to use')
     .option('--kubeconfig <file>', 'the kubeconfig file to use')
     .option('--checkpoint <place>', 'a folder or a Redis URL, in place of the cluster');

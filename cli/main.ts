@@ -1,15 +1,10 @@
 #!/usr/bin/env node
 // Each command imports what it needs when it runs, so that none pays for another's start-up.
-import { Command, CommanderError, InvalidArgumentError } from 'commander';
+import { Command, CommanderError } from 'commander';
 import { WeirError } from '../engine/errors.ts';
 import { VERSION } from '../engine/version.ts';
-import { withPlaceFlags } from './flags.ts';
-
-function count(text: string): number {
-  if (!/^[1-9]\d{0,8}$/.test(text))
-    throw new InvalidArgumentError('Expected a whole number above 0.');
-  return Number(text);
-}
+import { addDayToDayCommands } from './day-to-day.ts';
+import { count, withPlaceFlags } from './flags.ts';
 
 const program = new Command('weir')
   .description('Streaming SQL, exactly once.')
@@ -41,6 +36,8 @@ withPlaceFlags(program.command('plan'))
   .argument('<file>', 'a manifest with a StreamingQuery')
   .option('--from <file>', 'compares with this older manifest, and reaches no checkpoint')
   .action(async (file, options) => (await import('./plan.ts')).plan(file, options));
+
+addDayToDayCommands(program);
 
 program
   .command('test')

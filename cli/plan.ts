@@ -1,13 +1,12 @@
 import { existsSync } from 'node:fs';
 import { readManifest } from '../engine/checkpoint/journal.ts';
 import { withStore } from '../engine/checkpoint/open.ts';
-import { findRestore, pendingRestore } from '../engine/checkpoint/restore.ts';
+import { findRestore, locateSnapshot, pendingRestore } from '../engine/checkpoint/restore.ts';
 import type { CheckpointStore } from '../engine/checkpoint/store.ts';
 import { at, invalidSpec, WeirError } from '../engine/errors.ts';
 import { planChange } from '../engine/migration/change.ts';
 import { describeChange } from '../engine/migration/describe.ts';
 import { Preparer } from '../engine/runtime/preparer.ts';
-import { locateSnapshot } from '../engine/runtime/restoring.ts';
 import { readPlan } from '../engine/runtime/stored-plan.ts';
 import { type PlaceFlags, withCheckpointIfAny } from './checkpoint.ts';
 import { checkpointNameOf, loadManifest, type Manifest } from './manifest.ts';

@@ -6,8 +6,6 @@ import { snapshotName, snapshotSpec, snapshotStatus } from './snapshot.ts';
 import { queryStatus } from './status.ts';
 import { GROUP, queryName, querySpec, VERSION } from './streaming-query.ts';
 
-export const DEFINITION_FILE = 'crds/streamingqueries.yaml';
-
 export function querySchema(): OpenApiSchema {
   return resourceSchema(
     'A streaming SQL query that runs exactly once, from sources to sinks.',

@@ -58,6 +58,7 @@ const lastUpgrade = z.object({
 
 export const queryStatus = z.object({
   observedGeneration: z.int().optional().describe('The generation that this status is about.'),
+  observedResume: z.string().optional().describe('The weir.dev/resume that it is about.'),
   phase: phase.optional().describe('Where the query is in its life.'),
   conditions: conditions
     .optional()

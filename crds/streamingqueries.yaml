@@ -2349,6 +2349,9 @@ spec:
                 observedGeneration:
                   description: The generation that this status is about.
                   type: integer
+                observedResume:
+                  description: The weir.dev/resume that it is about.
+                  type: string
                 phase:
                   description: Where the query is in its life.
                   type: string

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import type { CheckpointStatus } from '../crds/status.ts';
 import { readDesired, readReport, writeDesired } from '../engine/checkpoint/control.ts';
 import type { Desired } from '../engine/checkpoint/control.ts';
+import type { Checkpoint, CheckpointStore } from '../engine/checkpoint/store.ts';
 import { messageOf, WeirError } from '../engine/errors.ts';
 import type { Config } from './config.ts';
 import { keyOf, type Query } from './query.ts';
@@ -14,6 +15,14 @@ const DELETE_DEADLINE_MS = 60_000;
 
 const ownerRecord = z.object({ namespace: z.string(), name: z.string(), uid: z.string() });
 export type Owner = z.output<typeof ownerRecord>;
+
+export async function readOwner(checkpoint: Checkpoint): Promise<Owner | undefined> {
+  return ownerIn(await checkpoint.readRecord(OWNER_RECORD));
+}
+
+function ownerIn(record: string | undefined): Owner | undefined {
+  return record === undefined ? undefined : ownerRecord.parse(JSON.parse(record));
+}
 
 export class Checkpoints {
   readonly stores: readonly Store[];
@@ -73,6 +82,15 @@ export class Checkpoints {
     return this.#store(query, store).use((opened) => opened.delete(name, id), DELETE_DEADLINE_MS);
   }
 
+  /** For a snapshot, which may outlive its query. */
+  async inStore<T>(
+    metadata: { readonly namespace: string },
+    ref: CheckpointStatus,
+    work: (store: CheckpointStore) => Promise<T>,
+  ): Promise<T> {
+    return this.#store({ metadata }, ref.store).use(work);
+  }
+
   urlOf(query: Query, ref: CheckpointStatus): string {
     return this.#store(query, ref.store).config.url;
   }
@@ -89,7 +107,7 @@ export class Checkpoints {
         readReport(checkpoint),
       ]),
     );
-    const owner = record === undefined ? undefined : ownerRecord.parse(JSON.parse(record));
+    const owner = ownerIn(record);
     if (owner?.uid === query.metadata.uid) {
       return { kind: 'claimed', ref, storeDigest: store.digest, desired, report };
     }
@@ -98,7 +116,7 @@ export class Checkpoints {
     return { kind: 'taken', problem: { kind: 'permanent', reason: 'CheckpointInUse', message } };
   }
 
-  #store({ metadata: { namespace } }: Query, name: string): Store {
+  #store({ metadata: { namespace } }: { metadata: { namespace: string } }, name: string): Store {
     const allowed = this.stores.filter((store) => store.allows(namespace));
     const store = allowed.find(({ config }) => config.name === name);
     if (store) return store;

@@ -1,14 +1,31 @@
-// The queries, Deployments and pods of the watched namespaces, by the key of their query.
+// The queries, Deployments and pods of the watched namespaces, by the key of their query, and the
+// snapshots, by their own.
 import type { Log } from '../engine/log.ts';
 import type { Owner } from './checkpoints.ts';
 import type { Api } from './kubernetes/api.ts';
 import { Cache } from './kubernetes/cache.ts';
-import { deploymentObject, pathOf, podObject, queryObject } from './kubernetes/objects.ts';
-import type { Deployment, Metadata, Pod, QueryObject } from './kubernetes/objects.ts';
+import {
+  deploymentObject,
+  pathOf,
+  podObject,
+  queryObject,
+  snapshotObject,
+} from './kubernetes/objects.ts';
+import type {
+  Deployment,
+  Metadata,
+  Pod,
+  QueryObject,
+  SnapshotObject,
+} from './kubernetes/objects.ts';
 import { keyOf } from './query.ts';
 import { QUERY_LABEL, UID_LABEL } from './resources/identity.ts';
 
+/** Tells a snapshot's changes from those of a query with the same key. */
+const SNAPSHOT_SUFFIX = '/snapshot';
+
 export interface Caches {
+  readonly snapshots: Cache<SnapshotObject>;
   readonly queries: Cache<QueryObject>;
   readonly deployments: Cache<Deployment>;
   readonly pods: Cache<Pod>;
@@ -30,6 +47,12 @@ export class Cluster {
             ...own,
             path: pathOf('streamingqueries', namespace),
             schema: queryObject,
+          }),
+          snapshots: new Cache<SnapshotObject>({
+            ...own,
+            onChange: (key) => onChange(key + SNAPSHOT_SUFFIX),
+            path: pathOf('querysnapshots', namespace),
+            schema: snapshotObject,
           }),
           deployments: new Cache<Deployment>({
             ...owned,
@@ -59,8 +82,8 @@ export class Cluster {
   }
 }
 
-function each({ queries, deployments, pods }: Caches): Caches[keyof Caches][] {
-  return [queries, deployments, pods];
+function each({ queries, snapshots, deployments, pods }: Caches): Caches[keyof Caches][] {
+  return [queries, snapshots, deployments, pods];
 }
 
 function keyOfOwner({ metadata: { namespace, labels } }: { metadata: Metadata }): string {

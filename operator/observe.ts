@@ -1,5 +1,6 @@
 // Reads all that a decision about one query rests on.
 import { observeLoad } from './autoscaler/autoscale.ts';
+import { snapshotStatus } from '../crds/snapshot.ts';
 import type { Context } from './context.ts';
 import { NOT_FOUND, unless } from './kubernetes/api.ts';
 import { deploymentObject, pathOf, queryObject } from './kubernetes/objects.ts';
@@ -40,7 +41,15 @@ export async function observe(context: Context, key: string): Promise<World | un
       .filter(({ metadata }) => metadata.labels[UID_LABEL] === uid)
       .filter(({ status }) => status.phase !== 'Succeeded' && status.phase !== 'Failed'),
     defaults,
+    snapshotIn: snapshotPlace(context, query),
   };
+}
+
+function snapshotPlace({ caches }: Context, { metadata, settings }: Query): string | undefined {
+  const name = settings.restoreFrom?.snapshot;
+  const snapshot = name ? caches.snapshots.get(keyOf({ ...metadata, name })).at(-1) : undefined;
+  const { phase, checkpoint } = snapshotStatus.parse(snapshot?.status ?? {});
+  return phase === 'Ready' ? checkpoint?.id : undefined;
 }
 
 function cachedDeployment({ caches }: Context, query: Query): Deployment | undefined {

@@ -16,6 +16,7 @@ import { Metrics } from './metrics.ts';
 import { WorkQueue } from './queue.ts';
 import { reconcile } from './reconcile.ts';
 import { serve } from './server.ts';
+import { reconcileSnapshot } from './snapshots.ts';
 
 const WORKERS = 32;
 const RETRY_MS = 2000;
@@ -101,7 +102,8 @@ export class Operator {
   }
 
   async #reconcile(key: string): Promise<number | undefined> {
-    const caches = this.#cluster.cachesOf(key.slice(0, key.indexOf('/')));
+    const [namespace = '', name, isSnapshot] = key.split('/');
+    const caches = this.#cluster.cachesOf(namespace);
     if (!caches) return RETRY_MS / 4;
     const context = {
       api: this.#api,
@@ -112,6 +114,8 @@ export class Operator {
       metrics: this.#metrics,
       log: this.#log,
     };
-    return this.#metrics.measure(() => reconcile(context, key));
+    return this.#metrics.measure(() =>
+      isSnapshot ? reconcileSnapshot(context, `${namespace}/${name}`) : reconcile(context, key),
+    );
   }
 }

@@ -2,6 +2,7 @@
 // query's life; the rest of the spec passes to the driver unread.
 import { z } from 'zod';
 import { withinBounds } from '../crds/autoscaling.ts';
+import { restoreFrom } from '../crds/snapshot.ts';
 import { queryStatus, type QueryStatus } from '../crds/status.ts';
 import { GROUP, querySpec } from '../crds/streaming-query.ts';
 import type { Metadata, QueryObject } from './kubernetes/objects.ts';
@@ -16,8 +17,9 @@ const { suspend, stop, checkpoint, executors, autoscaling, resources, image, pod
 // A CRD newer than the operator may bring fields that only the driver needs to know.
 const settings = z.object({
   suspend,
-  stop: stop.unwrap().strip().prefault({}),
+  stop: stop.unwrap().omit({ when: true }).strip().prefault({}),
   checkpoint: checkpoint.unwrap().strip().prefault({}),
+  restoreFrom: restoreFrom.strip().optional(),
   executors,
   autoscaling,
   resources,

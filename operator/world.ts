@@ -19,6 +19,8 @@ export interface World {
   readonly defaults: PodDefaults;
   /** What Prometheus says of a running query that autoscales. */
   readonly reading?: Reading;
+  /** The id of the checkpoint that has the QuerySnapshot which `restoreFrom` names, once it is taken. */
+  readonly snapshotIn?: string | undefined;
   /** Why the API server has just refused what the pods need. */
   readonly podsRefused?: string;
 }

@@ -14,6 +14,7 @@ export const clusterQuery = z.object({
     uid: z.string(),
     generation: z.number(),
   }),
+  spec: z.object({ suspend: z.boolean().optional() }),
   status: queryStatus.default({}),
 });
 export type ClusterQuery = z.output<typeof clusterQuery>;

@@ -1,12 +1,12 @@
 // A restore commits a pinned manifest again. It brings back offsets, state and the Plan that they
 // belong to, under a new lineage, so that sinks take what is written again.
 import type { RestoreFrom } from '../../crds/snapshot.ts';
-import { WeirError } from '../errors.ts';
+import { invalidSpec, WeirError } from '../errors.ts';
 import { type Journal, readPin } from './journal.ts';
 import { type Manifest, segmentsOf, type SinkRecord } from './manifest.ts';
 import { readSegment, type SegmentRef, writeSegment } from './segment.ts';
 import { commitChangeToState } from './snapshots.ts';
-import type { Checkpoint } from './store.ts';
+import type { Checkpoint, CheckpointStore } from './store.ts';
 
 export interface Restore {
   readonly from: RestoreFrom;
@@ -27,12 +27,37 @@ export function pendingRestore(
 }
 
 export async function findRestore(source: Checkpoint, from: RestoreFrom): Promise<Restore> {
-  const manifest = await fromSource(from, () => readPin(source, from.snapshot));
+  const manifest = await readPin(source, from.snapshot).catch((error: unknown) => {
+    if (!isGone(error)) throw error;
+  });
   if (!manifest) throw snapshotNotFound(from);
   return { from, source, manifest };
 }
 
-export function snapshotNotFound({ snapshot }: RestoreFrom): WeirError {
+/** Without an operator to say whose it is: the query's own, or else the only one of that name. */
+export async function locateSnapshot(
+  store: CheckpointStore,
+  ownId: string | undefined,
+  from: RestoreFrom,
+): Promise<Checkpoint> {
+  const open = (id: string): Checkpoint => store.open(id, { durability: 'memory' });
+  if (ownId && (await readPin(open(ownId), from.snapshot))) return open(ownId);
+  const holders = [];
+  for (const { name, id } of await store.list()) {
+    // Another query's trouble is no reason to refuse this one.
+    const pin = await readPin(open(id), from.snapshot).catch(() => undefined);
+    if (pin?.pinned?.origin === 'request') holders.push({ name, id });
+  }
+  const [holder, ...others] = holders;
+  if (!holder) throw snapshotNotFound(from);
+  if (others.length === 0) return open(holder.id);
+  const names = holders.map(({ name }) => name).join(', ');
+  throw invalidSpec(
+    `spec.restoreFrom.snapshot: several checkpoints have a snapshot ${from.snapshot} (${names}). Take one with a name of its own`,
+  );
+}
+
+function snapshotNotFound({ snapshot }: RestoreFrom): WeirError {
   const message = `spec.restoreFrom.snapshot: there is no snapshot ${snapshot} in this query's checkpoint store. See weir snapshot --list`;
   return new WeirError('invalid', 'SnapshotNotFound', message);
 }
@@ -109,12 +134,6 @@ async function* chunksOf(
   } catch (error) {
     throw isGone(error) ? snapshotNotFound(from) : error;
   }
-}
-
-function fromSource<T>(from: RestoreFrom, read: () => Promise<T>): Promise<T> {
-  return read().catch((error: unknown) => {
-    throw isGone(error) ? snapshotNotFound(from) : error;
-  });
 }
 
 /** Another query's loss must not pass for this one's. */

@@ -35,6 +35,11 @@ export function describeSnapshot(name: string, manifest: Manifest): Snapshot {
   return { name, origin, takenAt, batches: manifest.nextBatchId, bytes };
 }
 
+/** A time in UTC that can be part of a name: 20260131-090000. */
+export function stampOf(timeMs: number): string {
+  return new Date(timeMs).toISOString().slice(0, 19).replace(/[-:]/g, '').replace('T', '-');
+}
+
 /**
  * One step towards there being a snapshot of this name: ask again until it gives one. Asking for an
  * automatic snapshot keeps it for good.
@@ -90,8 +95,7 @@ export async function followSchedule(
   const last = journal.pins.get(namesFrom(journal, 'schedule').at(-1) ?? '');
   const isSame = last?.lineage === head.lineage && last.nextBatchId === head.nextBatchId;
   const isDue = nowMs - (last?.pinned?.atMs ?? -Infinity) >= durationMs(every);
-  const stamp = new Date(nowMs).toISOString().slice(0, 19).replace(/[-:]/g, '').replace('T', '-');
-  const name = SCHEDULE_PREFIX + stamp;
+  const name = SCHEDULE_PREFIX + stampOf(nowMs);
   if (head.nextBatchId > 0 && isDue && !isSame && !journal.pins.has(name))
     await journal.pin(name, { origin: 'schedule', atMs: nowMs });
   for (const old of namesFrom(journal, 'schedule').slice(0, -keep)) await journal.unpin(old);

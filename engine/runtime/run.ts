@@ -4,7 +4,7 @@ import type { StopSpec } from '../../crds/stop.ts';
 import { type Report, writeDesired } from '../checkpoint/control.ts';
 import { readManifest } from '../checkpoint/journal.ts';
 import { randomId } from '../checkpoint/names.ts';
-import { pendingRestore } from '../checkpoint/restore.ts';
+import { locateSnapshot, pendingRestore } from '../checkpoint/restore.ts';
 import type { CheckpointStore, Lease } from '../checkpoint/store.ts';
 import { WeirError } from '../errors.ts';
 import { planChange } from '../migration/change.ts';
@@ -18,7 +18,7 @@ import { liftSecrets, type Secrets, withSecrets } from './inline-secrets.ts';
 import { Member } from './member.ts';
 import { engineSpec, Preparer } from './preparer.ts';
 import { isLasting, problemOf } from './problems.ts';
-import { locateSnapshot, vetRestore } from './restoring.ts';
+import { vetRestore } from './restoring.ts';
 import { readPlan } from './stored-plan.ts';
 import { backoffMs, pause } from './wakeup.ts';
 

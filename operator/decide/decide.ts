@@ -1,5 +1,5 @@
 // From what was read to what to do: a pure function. Delete comes before suspend, and suspend before
-// upgrade and scale.
+// restore, upgrade and scale.
 import { isDeepStrictEqual } from 'node:util';
 import type { Desired } from '../../engine/checkpoint/control.ts';
 import { canScaleUp } from '../autoscaler/autoscale.ts';
@@ -45,6 +45,7 @@ function instructDriver(world: World): Action[] {
   const executors = wantedExecutors(query);
   const desired: Desired = { revision: revisionOf(query), spec, stop, executors };
   if (canScaleUp(query)) desired.canScaleUp = true;
+  if (world.snapshotIn) desired.snapshotIn = world.snapshotIn;
   if (isDeepStrictEqual(desired, checkpoint.desired)) return [];
   return [{ kind: 'desire', ref: checkpoint.ref, desired }];
 }

@@ -2,7 +2,7 @@
 import type { Condition, QueryStatus } from '../../crds/status.ts';
 import type { Report } from '../../engine/checkpoint/control.ts';
 import { autoscale, scalingEvents } from '../autoscaler/autoscale.ts';
-import { isToldToStop } from '../query.ts';
+import { isToldToStop, RESUME_ANNOTATION } from '../query.ts';
 import { digest, QUERY_LABEL } from '../resources/identity.ts';
 import { imageOf, settingsDigest } from '../resources/template.ts';
 import type { Decision, QueryEvent, World } from '../world.ts';
@@ -44,8 +44,11 @@ function statusOf(world: World, verdict: Verdict): QueryStatus {
   const findings = [...kstatus(verdict), keepingUp(ready > 0 ? report : undefined)];
   return {
     observedGeneration: query.metadata.generation,
+    observedResume: query.metadata.annotations[RESUME_ANNOTATION],
     phase: verdict.phase,
-    conditions: findings.map((finding) => conditionOf(world, finding)),
+    conditions: findings.map((finding) =>
+      conditionOf(finding, query.status.conditions, query.metadata.generation, world.nowMs),
+    ),
     checkpoint: checkpoint.kind === 'claimed' ? checkpoint.ref : query.status.checkpoint,
     executors: Math.min(ready, report?.executors ?? query.status.executors ?? 0),
     selector: `${QUERY_LABEL}=${query.metadata.name}`,
@@ -53,6 +56,7 @@ function statusOf(world: World, verdict: Verdict): QueryStatus {
     podSettings: settingsDigest(query),
     stoppingSince: stopping ? stoppingSince(world) : undefined,
     stopReason: verdict.stopReason,
+    lastUpgrade: report?.lastUpgrade ?? query.status.lastUpgrade,
     watermark: report?.watermark ?? query.status.watermark,
     lastBatch: report?.lastBatch ?? query.status.lastBatch,
     backlogRows: report?.backlogRows,
@@ -61,7 +65,7 @@ function statusOf(world: World, verdict: Verdict): QueryStatus {
   };
 }
 
-function kstatus({ health, reason, message }: Verdict): Finding[] {
+export function kstatus({ health, reason, message }: Omit<Verdict, 'phase'>): Finding[] {
   const types = { Ready: 'ready', Reconciling: 'reconciling', Stalled: 'stalled' };
   return Object.entries(types).map(([type, when]) => ({
     type,
@@ -86,12 +90,17 @@ function keepingUp(report: Report | undefined): Finding {
   return { type, status: 'False', reason: 'Backlog', message: 'A backlog is being worked off' };
 }
 
-function conditionOf({ query, nowMs }: World, finding: Finding): Condition {
-  const before = query.status.conditions?.find(({ type }) => type === finding.type);
+export function conditionOf(
+  finding: Finding,
+  earlier: readonly Condition[] | undefined,
+  observedGeneration: number,
+  nowMs: number,
+): Condition {
+  const before = earlier?.find(({ type }) => type === finding.type);
   const now = new Date(nowMs).toISOString().replace(/\.\d+Z$/, 'Z');
   return {
     ...finding,
-    observedGeneration: query.metadata.generation,
+    observedGeneration,
     lastTransitionTime: before?.status === finding.status ? before.lastTransitionTime : now,
   };
 }

@@ -1,6 +1,6 @@
 // How a query is doing, in one phase and one reason. The first rule that applies wins.
 import type { Phase } from '../../crds/status.ts';
-import type { Problem, Report } from '../../engine/checkpoint/control.ts';
+import { type Problem, type Report, stopReasonOf } from '../../engine/checkpoint/control.ts';
 import { isDeleted, isToldToStop, wantedExecutors } from '../query.ts';
 import { UID_LABEL } from '../resources/identity.ts';
 import { templateOf } from '../resources/template.ts';
@@ -35,9 +35,10 @@ function whenToldToStop(world: World): Verdict | undefined {
   const cause = isDeleted(query) ? 'deleted' : 'suspended';
   const forced = !hasEnded(world) && !isAtRest(world) && isOverdue(world);
   const earlier = query.status.stoppingSince ?? query.status.phase === 'Stopped';
-  const stopReason = forced
-    ? `${cause}, and cut short after stop.timeout`
-    : ((earlier ? query.status.stopReason : undefined) ?? cause);
+  const stopReason =
+    forced || currentReport(world)?.cutShort
+      ? stopReasonOf({ stopReason: cause, cutShort: true })
+      : ((earlier ? query.status.stopReason : undefined) ?? cause);
 
   if (isDeleted(query) || !isAtRest(world)) {
     const problem = 'problem' in checkpoint ? checkpoint.problem : currentReport(world)?.problem;
@@ -62,7 +63,7 @@ function whenEnded(world: World): Verdict | undefined {
   const report = currentReport(world);
   if (!report || !hasEnded(world)) return undefined;
   if (report.refusal) return troubled('Failed', { ...report.refusal, kind: 'invalid' });
-  const { stopReason = report.state } = report;
+  const stopReason = stopReasonOf(report) ?? report.state;
   if (!isAtRest(world)) {
     const message = 'The driver has finished, and the pods are being removed';
     return { ...reconciling('Stopping', 'Stopping', message), stopReason };

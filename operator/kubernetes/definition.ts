@@ -1,29 +1,41 @@
 // The API server silently drops the fields that its copy of the CRD lacks, the checkpoint's id among
 // them. Its OpenAPI document shows what it has, and every client may read that without a ClusterRole.
 import { z } from 'zod';
-import { DEFINITION_FILE, querySchema } from '../../crds/definition.ts';
+import { querySchema, snapshotSchema } from '../../crds/definition.ts';
 import type { OpenApiSchema } from '../../crds/open-api.ts';
 import { API_VERSION, GROUP, VERSION } from '../../crds/streaming-query.ts';
 import { NOT_FOUND, unless, type Api } from './api.ts';
 
-const SCHEMA_NAME = [...GROUP.split('.').reverse(), VERSION, 'StreamingQuery'].join('.');
+const SCHEMA_PREFIX = [...GROUP.split('.').reverse(), VERSION, ''].join('.');
+
+const KINDS = [
+  { kind: 'StreamingQuery', plural: 'streamingqueries', needed: querySchema },
+  { kind: 'QuerySnapshot', plural: 'querysnapshots', needed: snapshotSchema },
+];
 
 const shape: z.ZodType<OpenApiSchema> = z.lazy(() =>
   z.object({ properties: z.record(z.string(), shape).optional(), items: shape.optional() }),
 );
 const document = z.object({ components: z.object({ schemas: z.record(z.string(), shape) }) });
 
-/** What is wrong with the cluster's CRD, if anything. A newer one will do. */
+/** What is wrong with the cluster's CRDs, if anything. Newer ones will do. */
 export async function definitionFault(api: Pick<Api, 'get'>): Promise<string | undefined> {
   const served = await unless([NOT_FOUND], api.get(`/openapi/v3/apis/${API_VERSION}`));
-  const schema = document.optional().parse(served)?.components.schemas[SCHEMA_NAME];
-  const remedy = `from this release of Weir, run: kubectl apply --server-side --force-conflicts -f ${DEFINITION_FILE}`;
-  if (!schema) return `the CRD streamingqueries.${GROUP} is not installed; ${remedy}`;
-  const { spec = {}, status = {} } = querySchema().properties ?? {};
+  const schemas = document.optional().parse(served)?.components.schemas ?? {};
+  return KINDS.map((each) => faultOf(each, schemas[SCHEMA_PREFIX + each.kind])).find(Boolean);
+}
+
+function faultOf(
+  { plural, needed }: (typeof KINDS)[number],
+  schema: OpenApiSchema | undefined,
+): string | undefined {
+  const remedy = `from this release of Weir, run: kubectl apply --server-side --force-conflicts -f crds/${plural}.yaml`;
+  if (!schema) return `the CRD ${plural}.${GROUP} is not installed; ${remedy}`;
+  const { spec = {}, status = {} } = needed().properties ?? {};
   const lacking = missingFields({ properties: { spec, status } }, schema);
   if (lacking.length === 0) return undefined;
   const examples = lacking.slice(0, 5).join(', ');
-  return `the CRD streamingqueries.${GROUP} is outdated (it lacks ${examples}); ${remedy}`;
+  return `the CRD ${plural}.${GROUP} is outdated (it lacks ${examples}); ${remedy}`;
 }
 
 function missingFields(needed: OpenApiSchema, served: OpenApiSchema): string[] {

@@ -5,6 +5,7 @@ import { API_VERSION } from '../../crds/streaming-query.ts';
 
 const COLLECTIONS = {
   streamingqueries: `/apis/${API_VERSION}`,
+  querysnapshots: `/apis/${API_VERSION}`,
   deployments: '/apis/apps/v1',
   poddisruptionbudgets: '/apis/policy/v1',
   leases: '/apis/coordination.k8s.io/v1',
@@ -42,6 +43,13 @@ export const queryObject = z.object({
   status: z.unknown().optional(),
 });
 export type QueryObject = z.output<typeof queryObject>;
+
+export const snapshotObject = z.object({
+  metadata,
+  spec: z.object({ query: z.string() }).catch({ query: '' }),
+  status: z.unknown().optional(),
+});
+export type SnapshotObject = z.output<typeof snapshotObject>;
 
 const cause = { reason: z.string().default(''), message: z.string().default('') };
 

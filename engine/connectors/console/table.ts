@@ -12,7 +12,10 @@ const WIDE = /[\p{sc=Han}\p{sc=Hangul}\u3000-\u30ff\uff01-\uff60\p{Emoji_Present
 const NO_WIDTH = /[\p{Mn}\p{Cf}]/gu;
 
 /** Yields the table a page at a time. Each page repeats the header, and has its own widths. */
-export async function* tableOf(sink: string, piece: Piece): AsyncGenerator<string> {
+export async function* tableOf(
+  sink: string,
+  piece: Omit<Piece, 'lineage' | 'number'>,
+): AsyncGenerator<string> {
   const { columns, rows, batchId } = piece;
   yield `${sink}: batch ${batchId}, ${rows} ${rows === 1 ? 'row' : 'rows'}\n`;
 

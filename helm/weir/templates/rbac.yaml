@@ -44,8 +44,12 @@ metadata:
   {{- end }}
   labels: {{- $labels | nindent 4 }}
 rules:
-  - { apiGroups: [weir.dev], resources: [streamingqueries], verbs: [get, list, watch, patch] }
-  - { apiGroups: [weir.dev], resources: [streamingqueries/status], verbs: [patch] }
+  - apiGroups: [weir.dev]
+    resources: [streamingqueries, querysnapshots]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [weir.dev]
+    resources: [streamingqueries/status, querysnapshots/status]
+    verbs: [patch]
   # Some clusters ask for this before an owner reference may block a deletion.
   - { apiGroups: [weir.dev], resources: [streamingqueries/finalizers], verbs: [update] }
   - apiGroups: [apps]

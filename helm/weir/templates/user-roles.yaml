@@ -1,4 +1,4 @@
-{{- /* Adds queries to the cluster's own view, edit and admin roles. */}}
+{{- /* Adds queries and snapshots to the cluster's own view, edit and admin roles. */}}
 {{- if not .Values.watchNamespaces }}
 {{- $name := printf "%s-%s" (include "weir.name" .) .Release.Namespace }}
 {{- $labels := include "weir.labels" (list . "users") }}
@@ -10,7 +10,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: 'true'
 rules:
   - apiGroups: [weir.dev]
-    resources: [streamingqueries, streamingqueries/status, streamingqueries/scale]
+    resources: [streamingqueries, streamingqueries/status, streamingqueries/scale, querysnapshots]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -21,6 +21,6 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: 'true'
 rules:
   - apiGroups: [weir.dev]
-    resources: [streamingqueries, streamingqueries/scale]
+    resources: [streamingqueries, streamingqueries/scale, querysnapshots]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 {{- end }}

@@ -1,0 +1,112 @@
+// weir checkpoints: finds and removes what deleted queries left.
+import { readManifest, readPins } from '../engine/checkpoint/journal.ts';
+import { segmentsOf } from '../engine/checkpoint/manifest.ts';
+import { withStore } from '../engine/checkpoint/open.ts';
+import type { CheckpointStore } from '../engine/checkpoint/store.ts';
+import { WeirError } from '../engine/errors.ts';
+import { type Owner, readOwner } from '../operator/checkpoints.ts';
+import type { PlaceFlags } from './checkpoint.ts';
+import { Kubectl } from './cluster/kubectl.ts';
+import { findQuery } from './cluster/queries.ts';
+import { refused } from './control/control.ts';
+import { type Columns, formatBytes, type OutputFlags, printList } from './output.ts';
+import { print } from './surroundings.ts';
+
+interface StoreFlags extends PlaceFlags {
+  readonly store?: string;
+}
+
+interface Entry {
+  readonly name: string;
+  readonly store: string | undefined;
+  readonly id: string;
+  /** The query or the run that it belongs to. */
+  readonly usedBy?: string | undefined;
+  readonly batches?: number | undefined;
+  readonly bytes?: number;
+  readonly snapshots: readonly string[];
+  /** Why it cannot be read. */
+  readonly problem?: string;
+}
+
+const COLUMNS: Columns<Entry> = {
+  NAME: ({ name }) => name,
+  STORE: ({ store }) => store,
+  BATCHES: ({ batches }) => batches,
+  SIZE: ({ bytes }) => (bytes === undefined ? undefined : formatBytes(bytes)),
+  SNAPSHOTS: ({ snapshots }) => snapshots.length,
+  'USED BY': ({ usedBy, problem }) => usedBy ?? (problem ? `nothing (${problem})` : 'nothing'),
+};
+
+export async function list(flags: StoreFlags & OutputFlags): Promise<void> {
+  await printList(await entriesIn(flags, () => true), COLUMNS, flags);
+}
+
+export async function remove(name: string, flags: StoreFlags & { force?: boolean }): Promise<void> {
+  const [entry, ...others] = await entriesIn(flags, (each) => each === name);
+  if (!entry) throw refused(`there is no checkpoint ${name}. See weir checkpoints list`);
+  if (others.length > 0) throw refused(`several stores have ${name}. Choose one with --store`);
+  if (entry.usedBy) throw refused(`${name} is in use by ${entry.usedBy}. End that first`);
+  if (entry.snapshots.length > 0 && !flags.force) {
+    const names = entry.snapshots.join(', ');
+    throw refused(`${name} holds snapshots (${names}). Add --force to delete them with it`);
+  }
+  await inEachStore({ ...flags, store: entry.store }, (store) => store.delete(name, entry.id));
+  await print(`checkpoint ${name} deleted\n`);
+}
+
+async function entriesIn(flags: StoreFlags, isWanted: (name: string) => boolean): Promise<Entry[]> {
+  const entries: Entry[] = [];
+  await inEachStore(flags, async (store, storeName) => {
+    for (const { name, id } of await store.list()) {
+      if (isWanted(name))
+        entries.push({ name, store: storeName, ...(await look(store, id, flags)) });
+    }
+  });
+  return entries;
+}
+
+/** One that is damaged or half deleted is listed too, so that it can be removed. */
+async function look(
+  store: CheckpointStore,
+  id: string,
+  flags: PlaceFlags,
+): Promise<Omit<Entry, 'name' | 'store'>> {
+  const checkpoint = store.open(id, { durability: 'memory' });
+  let usedBy: string | undefined;
+  try {
+    const owner = await readOwner(checkpoint);
+    if (owner && (await mayExist(owner, flags)))
+      usedBy = `the query ${owner.namespace}/${owner.name}`;
+    else if (await checkpoint.leaseHolder()) usedBy = 'a run';
+    const [head, pins] = [await readManifest(checkpoint), await readPins(checkpoint)];
+    const segments = [...(head ? [head] : []), ...pins.values()].flatMap(segmentsOf);
+    const sizes = new Map(segments.map(({ name, bytes }) => [name, bytes]));
+    const bytes = [...sizes.values()].reduce((sum, size) => sum + size, 0);
+    const snapshots = [...pins].filter(([, pin]) => pin.pinned?.origin === 'request');
+    return { id, usedBy, batches: head?.nextBatchId, bytes, snapshots: snapshots.map(([n]) => n) };
+  } catch (error) {
+    if (!(error instanceof WeirError && error.reason.startsWith('Checkpoint'))) throw error;
+    return { id, usedBy, snapshots: [], problem: error.reason };
+  }
+}
+
+/** A query that was deleted while its store was down is still named as the owner. */
+async function mayExist(owner: Owner, flags: PlaceFlags): Promise<boolean> {
+  if (flags.checkpoint !== undefined) return true;
+  const query = await findQuery(new Kubectl(flags).in(owner.namespace), owner.name);
+  return query?.metadata.uid === owner.uid;
+}
+
+async function inEachStore(
+  flags: PlaceFlags & { readonly store?: string | undefined },
+  work: (store: CheckpointStore, name?: string) => Promise<void>,
+): Promise<void> {
+  if (flags.checkpoint !== undefined) return withStore(flags.checkpoint, work);
+  const { listStores, withClusterStore } = await import('./cluster/stores.ts');
+  const kubectl = new Kubectl(flags);
+  for (const { name, url } of await listStores(kubectl, flags.namespace ? [] : undefined)) {
+    if ((flags.store ?? name) === name)
+      await withClusterStore(kubectl, url, (store) => work(store, name));
+  }
+}

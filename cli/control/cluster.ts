@@ -1,0 +1,158 @@
+// On a cluster, a command only edits resources, as kubectl could, and then follows their status.
+import { z } from 'zod';
+import { snapshotStatus } from '../../crds/snapshot.ts';
+import type { Condition, QueryStatus } from '../../crds/status.ts';
+import { API_VERSION, GROUP } from '../../crds/streaming-query.ts';
+import { WeirError } from '../../engine/errors.ts';
+import { RESTART_ANNOTATION, RESUME_ANNOTATION } from '../../operator/query.ts';
+import { type ClusterFlags, Kubectl } from '../cluster/kubectl.ts';
+import {
+  type ClusterQuery,
+  clusterQuery,
+  getQuery,
+  listQueries,
+  QUERIES,
+} from '../cluster/queries.ts';
+import {
+  type Check,
+  type Control,
+  done,
+  type Manner,
+  noteOf,
+  refused,
+  type Summary,
+} from './control.ts';
+import { dropPin } from './pins.ts';
+
+const SNAPSHOTS = `querysnapshots.${GROUP}`;
+
+/** The reasons of a refusal, which leaves the query as it was. */
+const REFUSALS = ['ChangeRefused', 'InvalidSpec', 'SnapshotNotFound', 'NameReserved'];
+
+const snapshotObject = z
+  .object({ spec: z.object({ query: z.string() }), status: snapshotStatus.default({}) })
+  .optional();
+
+export class ClusterControl implements Control {
+  readonly #flags: ClusterFlags;
+  readonly #kubectl: Kubectl;
+
+  constructor(flags: ClusterFlags) {
+    this.#flags = flags;
+    this.#kubectl = new Kubectl(flags);
+  }
+
+  async list(): Promise<Summary[]> {
+    return (await listQueries(this.#kubectl)).map(summaryOf);
+  }
+
+  async status(name: string): Promise<Summary> {
+    return summaryOf(await getQuery(this.#kubectl, name));
+  }
+
+  async stop(name: string, manner: Manner): Promise<Check> {
+    const stop = manner.mode && { stop: manner };
+    return this.#settling(await this.#patch(name, { spec: { suspend: true, ...stop } }));
+  }
+
+  async resume(name: string): Promise<Check> {
+    const value = new Date().toISOString();
+    const metadata = { annotations: { [RESUME_ANNOTATION]: value } };
+    const query = await this.#patch(name, { metadata, spec: { suspend: null } });
+    const check = this.#settling(query, ({ observedResume }) => observedResume === value);
+    return async () => {
+      const progress = await check();
+      if (!progress.isDone || (await this.status(name)).phase !== 'Stopped') return progress;
+      const message = `${progress.note} again. Clear that condition of stop.when, and resume it`;
+      throw new WeirError('permanent', 'StoppedAgain', message);
+    };
+  }
+
+  async restart(name: string): Promise<Check> {
+    const metadata = { annotations: { [RESTART_ANNOTATION]: new Date().toISOString() } };
+    const query = await this.#patch(name, { metadata });
+    return this.#settling(query, ({ podSettings }) => podSettings !== query.status.podSettings);
+  }
+
+  async takeSnapshot(name: string, snapshot: string): Promise<Check> {
+    await getQuery(this.#kubectl, name);
+    const type = { apiVersion: API_VERSION, kind: 'QuerySnapshot' };
+    await this.#kubectl.create({ ...type, metadata: { name: snapshot }, spec: { query: name } });
+    return async () => {
+      const found = await this.#snapshot(snapshot);
+      if (!found) throw new WeirError('permanent', 'NotFound', `snapshot ${snapshot} was deleted`);
+      const ready = readiness(found.status.conditions);
+      const isDone = ready?.status === 'True';
+      const waiting = ready?.message ?? 'waiting for the operator';
+      return { isDone, note: isDone ? `snapshot ${snapshot} taken` : waiting };
+    };
+  }
+
+  async deleteSnapshot(name: string, snapshot: string): Promise<Check> {
+    const found = await this.#snapshot(snapshot);
+    if (!found) return dropPin(name, snapshot, this.#flags);
+    if (found.spec.query !== name)
+      throw refused(`snapshot ${snapshot} is of the query ${found.spec.query}, not of ${name}`);
+    await this.#kubectl.delete(SNAPSHOTS, snapshot);
+    return async () => {
+      const isDone = (await this.#snapshot(snapshot)) === undefined;
+      return { isDone, note: isDone ? `snapshot ${snapshot} deleted` : 'waiting for the operator' };
+    };
+  }
+
+  async restore(name: string, snapshot: string): Promise<Check> {
+    const restoreFrom = { snapshot, id: new Date().toISOString() };
+    const query = await this.#patch(name, { spec: { restoreFrom } });
+    if (query.spec.suspend) return done(`${name} is suspended, and is restored when it is resumed`);
+    return this.#settling(query);
+  }
+
+  async #patch(name: string, patch: object): Promise<ClusterQuery> {
+    await getQuery(this.#kubectl, name);
+    return clusterQuery.parse(await this.#kubectl.patch(QUERIES, name, patch));
+  }
+
+  async #snapshot(name: string): Promise<z.output<typeof snapshotObject>> {
+    return snapshotObject.parse(await this.#kubectl.get(SNAPSHOTS, name));
+  }
+
+  /** Done once a status that knows of the edit says that the query is as its spec asks. */
+  #settling({ metadata }: ClusterQuery, knows = (_: QueryStatus): boolean => true): Check {
+    return async () => {
+      const query = await getQuery(this.#kubectl, metadata.name);
+      const { observedGeneration = -1, conditions } = query.status;
+      if (observedGeneration < metadata.generation || !knows(query.status))
+        return { isDone: false, note: 'waiting for the operator' };
+      const ready = readiness(conditions);
+      const note = noteOf(metadata.name, summaryOf(query));
+      const isDone = ready?.status === 'True';
+      return { isDone, note: isDone ? note : `${note}: ${ready?.message}` };
+    };
+  }
+}
+
+/** Throws what has stalled. */
+function readiness(conditions: readonly Condition[] = []): Condition | undefined {
+  const stalled = conditions.find(({ type, status }) => type === 'Stalled' && status === 'True');
+  if (!stalled) return conditions.find(({ type }) => type === 'Ready');
+  const kind = REFUSALS.includes(stalled.reason) ? 'invalid' : 'permanent';
+  throw new WeirError(kind, stalled.reason, stalled.message);
+}
+
+function summaryOf({ metadata: { name }, status }: ClusterQuery): Summary {
+  const { phase = 'Pending', stopReason, executors, lastBatch, watermark } = status;
+  const { backlogRows, lastUpgrade, conditions } = status;
+  const unready = conditions?.find((each) => each.type === 'Ready' && each.status !== 'True');
+  const message = unready?.message;
+  return {
+    name,
+    phase,
+    stopReason,
+    message,
+    executors,
+    lastBatch,
+    watermark,
+    backlogRows,
+    lastUpgrade,
+  };
+}

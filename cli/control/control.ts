@@ -1,0 +1,48 @@
+// Day-to-day work on a query, which goes one way on a cluster and another with `--checkpoint`.
+import type { QueryStatus } from '../../crds/status.ts';
+import type { StopSpec } from '../../crds/stop.ts';
+import { WeirError } from '../../engine/errors.ts';
+
+/** The part of a resource's status that a checkpoint can give too. */
+export interface Summary extends Pick<
+  QueryStatus,
+  'stopReason' | 'executors' | 'lastBatch' | 'watermark' | 'backlogRows' | 'lastUpgrade'
+> {
+  readonly name: string;
+  readonly phase: string;
+  readonly message: string | undefined;
+}
+
+export type Manner = Partial<Pick<StopSpec, 'mode' | 'flush'>>;
+
+/** Where something that was asked for stands. It throws if that has failed. */
+export type Check = () => Promise<{ readonly isDone: boolean; readonly note: string }>;
+
+/** Each action asks for its change, and says how to follow it. */
+export interface Control {
+  list(): Promise<Summary[]>;
+  status(name: string): Promise<Summary>;
+  stop(name: string, manner: Manner): Promise<Check>;
+  resume(name: string): Promise<Check>;
+  restart(name: string): Promise<Check>;
+  takeSnapshot(name: string, snapshot: string): Promise<Check>;
+  deleteSnapshot(name: string, snapshot: string): Promise<Check>;
+  restore(name: string, snapshot: string): Promise<Check>;
+}
+
+export function done(note: string): Check {
+  return async () => ({ isDone: true, note });
+}
+
+export function refused(message: string): WeirError {
+  return new WeirError('invalid', 'Refused', message);
+}
+
+export function noSuchSnapshot(snapshot: string): WeirError {
+  return refused(`there is no snapshot ${snapshot}. See weir snapshot NAME --list`);
+}
+
+export function noteOf(name: string, { phase, stopReason, backlogRows }: Summary): string {
+  const backlog = phase === 'Stopping' && backlogRows ? `, with ${backlogRows} rows unread` : '';
+  return `${name} is ${phase}${stopReason ? ` (${stopReason})` : ''}${backlog}`;
+}

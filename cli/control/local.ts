@@ -1,0 +1,166 @@
+// With `--checkpoint`, a command does the operator's part: it writes the control record itself.
+import { z } from 'zod';
+import {
+  type Desired,
+  readDesired,
+  readReport,
+  type Report,
+  stopReasonOf,
+  writeDesired,
+} from '../../engine/checkpoint/control.ts';
+import { readManifest, readPin } from '../../engine/checkpoint/journal.ts';
+import { randomId } from '../../engine/checkpoint/names.ts';
+import { withStore } from '../../engine/checkpoint/open.ts';
+import { commitRestore, findRestore, locateSnapshot } from '../../engine/checkpoint/restore.ts';
+import { askToTake, standIn } from '../../engine/checkpoint/snapshots.ts';
+import { WeirError } from '../../engine/errors.ts';
+import { readOwner } from '../../operator/checkpoints.ts';
+import { type PlaceFlags, reach, type Reached, withCheckpoint } from '../checkpoint.ts';
+import {
+  type Check,
+  type Control,
+  done,
+  type Manner,
+  noteOf,
+  refused,
+  type Summary,
+} from './control.ts';
+import { dropPin } from './pins.ts';
+
+const PHASES = {
+  running: 'Running',
+  stopping: 'Stopping',
+  stopped: 'Stopped',
+  completed: 'Completed',
+} satisfies Record<Report['state'], string>;
+
+const anySpec = z.looseObject({ stop: z.looseObject({}).optional() });
+
+type Flags = PlaceFlags & { readonly checkpoint: string };
+
+export class LocalControl implements Control {
+  readonly #flags: Flags;
+
+  constructor(flags: Flags) {
+    this.#flags = flags;
+  }
+
+  list(): Promise<Summary[]> {
+    return withStore(this.#flags.checkpoint, async (store) =>
+      Promise.all((await store.list()).map(({ name, id }) => summaryOf(reach(store, name, id)))),
+    );
+  }
+
+  status(name: string): Promise<Summary> {
+    return withCheckpoint(name, this.#flags, summaryOf);
+  }
+
+  async stop(name: string, manner: Manner): Promise<Check> {
+    const desired = await this.#instruct(name, ({ spec }) => {
+      const written = anySpec.parse(spec);
+      return { stop: true, spec: { ...written, stop: { ...written.stop, ...manner } } };
+    });
+    if (!desired) return done(`${name} is not running`);
+    return async () => {
+      const summary = await this.status(name);
+      const isDone = summary.phase !== 'Running' && summary.phase !== 'Stopping';
+      return { isDone, note: noteOf(name, summary) };
+    };
+  }
+
+  resume(name: string): Promise<Check> {
+    return this.restart(name);
+  }
+
+  async restart(name: string): Promise<Check> {
+    const desired = await this.#instruct(name, () => ({ revision: randomId(), stop: false }));
+    if (!desired)
+      throw refused(`nothing runs ${name}. weir run FILE goes on from where it stopped`);
+    return this.#verdictOn(name, desired.revision, `${name} is running`);
+  }
+
+  async takeSnapshot(name: string, snapshot: string): Promise<Check> {
+    await withCheckpoint(name, this.#flags, async ({ store, checkpoint }) => {
+      if ((await readPin(checkpoint, snapshot))?.pinned?.origin === 'request')
+        throw refused(`there is a snapshot ${snapshot} already. Delete it, or choose another name`);
+      if (!(await readManifest(checkpoint))) throw refused(`${name} has committed nothing yet`);
+      await askToTake(store, checkpoint.id, snapshot);
+    });
+    return () =>
+      withCheckpoint(name, this.#flags, async ({ store, checkpoint }) => {
+        const isDone = (await askToTake(store, checkpoint.id, snapshot)) !== undefined;
+        return { isDone, note: isDone ? `snapshot ${snapshot} taken` : 'waiting for the driver' };
+      });
+  }
+
+  deleteSnapshot(name: string, snapshot: string): Promise<Check> {
+    return dropPin(name, snapshot, this.#flags);
+  }
+
+  async restore(name: string, snapshot: string): Promise<Check> {
+    const restoreFrom = { snapshot, id: randomId() };
+    const note = `${name} is restored to ${snapshot}`;
+    return withCheckpoint(name, this.#flags, async ({ store, checkpoint }) => {
+      const source = await locateSnapshot(store, checkpoint.id, restoreFrom);
+      const desired = await this.#instruct(name, ({ spec }) => ({
+        revision: randomId(),
+        spec: { ...anySpec.parse(spec), restoreFrom },
+        snapshotIn: source.id,
+      }));
+      if (desired) return this.#verdictOn(name, desired.revision, note);
+      const restore = await findRestore(source, restoreFrom);
+      if (await standIn(store, checkpoint.id, (j) => commitRestore(j, restore, Date.now())))
+        return done(`${note}. weir run FILE goes on from there`);
+      throw refused(`a run of ${name} is just starting. Try again`);
+    });
+  }
+
+  /** Undefined, with nothing written, when there is no driver to hear it. */
+  #instruct(
+    name: string,
+    change: (desired: Desired) => Partial<Desired>,
+  ): Promise<Desired | undefined> {
+    return withCheckpoint(name, this.#flags, async ({ checkpoint }) => {
+      if (await readOwner(checkpoint))
+        throw refused(
+          `an operator looks after ${name}, and would undo this. Leave out --checkpoint`,
+        );
+      const before = await readDesired(checkpoint);
+      if (!before || !(await checkpoint.leaseHolder())) return undefined;
+      const desired = { ...before, ...change(before) };
+      await writeDesired(checkpoint, desired);
+      return desired;
+    });
+  }
+
+  #verdictOn(name: string, revision: string, note: string): Check {
+    return () =>
+      withCheckpoint(name, this.#flags, async ({ checkpoint }) => {
+        const isDriven = await checkpoint.leaseHolder();
+        const report = await readReport(checkpoint);
+        if (report?.revision === revision && report.refusal) throw refused(report.refusal.message);
+        if (report?.revision === revision) return { isDone: true, note };
+        if (isDriven) return { isDone: false, note: 'waiting for the driver' };
+        throw new WeirError('permanent', 'NotRunning', `the run of ${name} ended first`);
+      });
+  }
+}
+
+async function summaryOf({ checkpoint, checkpointName }: Reached): Promise<Summary> {
+  // In this order, since a driver writes its last report before it gives up the lease.
+  const isDriven = await checkpoint.leaseHolder();
+  const report = await readReport(checkpoint);
+  const isAtRest = report?.state === 'stopped' || report?.state === 'completed';
+  const { lastBatch, watermark, backlogRows, lastUpgrade } = report ?? {};
+  return {
+    name: checkpointName,
+    phase: isAtRest || isDriven ? PHASES[report?.state ?? 'running'] : 'NotRunning',
+    stopReason: report && stopReasonOf(report),
+    message: (report?.refusal ?? report?.problem)?.message,
+    executors: isDriven ? report?.executors : 0,
+    lastBatch,
+    watermark,
+    backlogRows,
+    lastUpgrade,
+  };
+}

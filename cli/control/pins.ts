@@ -1,0 +1,17 @@
+// Snapshots that no QuerySnapshot stands for, handled in the checkpoint itself.
+import { readPin } from '../../engine/checkpoint/journal.ts';
+import { askToDrop } from '../../engine/checkpoint/snapshots.ts';
+import { type PlaceFlags, withCheckpoint } from '../checkpoint.ts';
+import { type Check, noSuchSnapshot } from './control.ts';
+
+export async function dropPin(name: string, snapshot: string, flags: PlaceFlags): Promise<Check> {
+  await withCheckpoint(name, flags, async ({ store, checkpoint }) => {
+    if (!(await readPin(checkpoint, snapshot))) throw noSuchSnapshot(snapshot);
+    await askToDrop(store, checkpoint.id, snapshot);
+  });
+  return () =>
+    withCheckpoint(name, flags, async ({ store, checkpoint }) => {
+      const isDone = await askToDrop(store, checkpoint.id, snapshot);
+      return { isDone, note: isDone ? `snapshot ${snapshot} deleted` : 'waiting for the driver' };
+    });
+}

@@ -1,0 +1,72 @@
+// The commands for a query that is already there, on a cluster or under `weir run`.
+import { type Command, Option } from 'commander';
+import { count, withPlaceFlags } from './flags.ts';
+
+const manage = (): Promise<typeof import('./manage.ts')> => import('./manage.ts');
+
+export function addDayToDayCommands(program: Command): void {
+  const command = (usage: string, description: string): Command =>
+    withPlaceFlags(program.command(usage).description(description));
+
+  listing(command('status [name]', 'Shows how a query is doing, or lists all of them.')).action(
+    async (name, flags) => (await manage()).status(name, flags),
+  );
+
+  waiting(command('stop <name>', 'Stops a query, and keeps its state.'))
+    .addOption(
+      new Option('--mode <mode>', 'sets stop.mode').choices(['graceful', 'drain', 'immediate']),
+    )
+    .option('--flush', 'drains, and then emits the open windows, which is final')
+    .action(async (name, flags) => (await manage()).stop(name, flags));
+
+  waiting(command('resume <name>', 'Runs a query that has stopped or completed.')).action(
+    async (name, flags) => (await manage()).resume(name, flags),
+  );
+
+  waiting(command('restart <name>', "Replaces a query's pods, with no stop.")).action(
+    async (name, flags) => (await manage()).restart(name, flags),
+  );
+
+  listing(waiting(command('snapshot <name> [snapshot]', 'Takes a snapshot of a query.')))
+    .addOption(new Option('--list', 'lists its snapshots, automatic ones too').conflicts('delete'))
+    .option('--delete', 'deletes the snapshot')
+    .action(async (name, snapshot, flags) => (await manage()).snapshot(name, snapshot, flags));
+
+  waiting(command('restore <name> <snapshot>', 'Rewinds a query to a snapshot.')).action(
+    async (name, snapshot, flags) => (await manage()).restore(name, snapshot, flags),
+  );
+
+  listing(command('state <name> <step>', "Prints a step's stored state as rows."))
+    .option('--snapshot <name>', 'as it is in this snapshot')
+    .option('--limit <count>', 'at most this many rows', count)
+    .action(async (name, step, flags) => (await import('./state.ts')).state(name, step, flags));
+
+  addCheckpointCommands(program.command('checkpoints'));
+}
+
+function addCheckpointCommands(checkpoints: Command): void {
+  checkpoints.description('Finds and removes what deleted queries left.');
+  const command = (usage: string, description: string): Command =>
+    withPlaceFlags(checkpoints.command(usage).description(description), "the operator's").option(
+      '--store <name>',
+      "only this one of the operator's stores",
+    );
+
+  listing(command('list', 'Lists checkpoints, and what uses each.')).action(async (flags) =>
+    (await import('./checkpoints.ts')).list(flags),
+  );
+
+  command('delete <name>', 'Deletes a checkpoint that nothing uses.')
+    .option('--force', 'even if it holds snapshots')
+    .action(async (name, flags) => (await import('./checkpoints.ts')).remove(name, flags));
+}
+
+function listing(command: Command): Command {
+  return command.addOption(new Option('-o, --output <format>', 'for programs').choices(['json']));
+}
+
+function waiting(command: Command): Command {
+  return command
+    .option('--no-wait', 'returns once it is asked for')
+    .option('--timeout <duration>', 'how long to wait for it', '10m');
+}

@@ -1,0 +1,140 @@
+// weir status, stop, resume, restart, snapshot and restore.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { duration, durationMs, formatDuration } from '../crds/duration.ts';
+import { snapshotName } from '../crds/snapshot.ts';
+import { readPins } from '../engine/checkpoint/journal.ts';
+import { describeSnapshot, type Snapshot, stampOf } from '../engine/checkpoint/snapshots.ts';
+import { WeirError } from '../engine/errors.ts';
+import { type PlaceFlags, withCheckpoint } from './checkpoint.ts';
+import { type Check, type Control, type Manner, refused, type Summary } from './control/control.ts';
+import {
+  type Columns,
+  formatBytes,
+  type OutputFlags,
+  printJson,
+  printList,
+  printRows,
+  say,
+} from './output.ts';
+import { print } from './surroundings.ts';
+
+const FIRST_POLL_MS = 50;
+const LAST_POLL_MS = 1000;
+
+export interface WaitFlags extends PlaceFlags {
+  readonly wait: boolean;
+  readonly timeout: string;
+}
+
+export async function status(
+  name: string | undefined,
+  flags: PlaceFlags & OutputFlags,
+): Promise<void> {
+  const control = await controlFor(flags);
+  if (name === undefined) return printList(await control.list(), QUERY_COLUMNS, flags);
+  const summary = await control.status(name);
+  if (flags.output === 'json') return printJson(summary);
+  await printRows(Object.entries(factsOf(summary)).filter(([, fact]) => fact !== undefined));
+}
+
+export async function stop(name: string, flags: WaitFlags & Manner): Promise<void> {
+  const { flush = false, mode = flush ? 'drain' : undefined } = flags;
+  if (flush && mode !== 'drain') throw refused('--flush goes only with --mode drain');
+  await follow(await (await controlFor(flags)).stop(name, mode ? { mode, flush } : {}), flags);
+}
+
+export async function resume(name: string, flags: WaitFlags): Promise<void> {
+  await follow(await (await controlFor(flags)).resume(name), flags);
+}
+
+export async function restart(name: string, flags: WaitFlags): Promise<void> {
+  await follow(await (await controlFor(flags)).restart(name), flags);
+}
+
+export async function restore(name: string, from: string, flags: WaitFlags): Promise<void> {
+  await follow(await (await controlFor(flags)).restore(name, checked(from)), flags);
+}
+
+export async function snapshot(
+  name: string,
+  given: string | undefined,
+  flags: WaitFlags & OutputFlags & { readonly list?: boolean; readonly delete?: boolean },
+): Promise<void> {
+  if (flags.list) {
+    const pins = await withCheckpoint(name, flags, ({ checkpoint }) => readPins(checkpoint));
+    const all = [...pins].map((pin) => describeSnapshot(...pin));
+    all.sort((a, b) => Date.parse(a.takenAt) - Date.parse(b.takenAt));
+    return printList(all, SNAPSHOT_COLUMNS, flags);
+  }
+  const control = await controlFor(flags);
+  if (flags.delete) {
+    if (given === undefined) throw refused('--delete needs the name of a snapshot');
+    return follow(await control.deleteSnapshot(name, checked(given)), flags);
+  }
+  const chosen = checked(given ?? `${name.split('/').at(-1)}-${stampOf(Date.now())}`);
+  await follow(await control.takeSnapshot(name, chosen), flags);
+}
+
+async function controlFor(flags: PlaceFlags & Partial<WaitFlags>): Promise<Control> {
+  const { checkpoint, timeout } = flags;
+  const [issue] = duration.optional().safeParse(timeout).error?.issues ?? [];
+  if (issue) throw refused(`--timeout: ${issue.message}`);
+  if (checkpoint === undefined)
+    return new (await import('./control/cluster.ts')).ClusterControl(flags);
+  return new (await import('./control/local.ts')).LocalControl({ ...flags, checkpoint });
+}
+
+/** Progress goes to standard error, and the outcome to standard output. */
+async function follow(check: Check, { wait, timeout }: WaitFlags): Promise<void> {
+  const untilMs = performance.now() + durationMs(timeout);
+  for (let pollMs = FIRST_POLL_MS, said = ''; ; pollMs = Math.min(pollMs * 2, LAST_POLL_MS)) {
+    const { isDone, note } = await check();
+    if (isDone) return print(`${note}\n`);
+    if (note !== said) say((said = note));
+    if (!wait) return;
+    if (performance.now() >= untilMs) {
+      const message = `not done after ${timeout}. The request stands; see weir status`;
+      throw new WeirError('transient', 'TimedOut', message);
+    }
+    await sleep(pollMs);
+  }
+}
+
+function checked(name: string): string {
+  const [issue] = snapshotName.safeParse(name).error?.issues ?? [];
+  if (issue) throw refused(`${JSON.stringify(name.slice(0, 200))}: ${issue.message}`);
+  return name;
+}
+
+function factsOf(summary: Summary): Record<string, string | number | undefined> {
+  const { lastBatch: batch, watermark, lastUpgrade } = summary;
+  return {
+    Name: summary.name,
+    Phase: summary.phase,
+    'Stop reason': summary.stopReason,
+    Executors: summary.executors,
+    'Last batch':
+      batch && `${batch.id}: ${batch.inputRows} rows in ${formatDuration(batch.processingMs)}`,
+    Backlog: summary.backlogRows ? `about ${summary.backlogRows} rows` : undefined,
+    Watermark: watermark && `${watermark.time ?? 'none yet'}, held by ${watermark.heldBy}`,
+    'Last change': lastUpgrade && `${lastUpgrade.time}, after snapshot ${lastUpgrade.snapshot}`,
+    Message: summary.message,
+  };
+}
+
+const QUERY_COLUMNS: Columns<Summary> = {
+  NAME: ({ name }) => name,
+  PHASE: ({ phase }) => phase,
+  EXECUTORS: ({ executors }) => executors,
+  BATCH: ({ lastBatch }) => lastBatch?.id,
+  BACKLOG: ({ backlogRows }) => backlogRows,
+  NOTE: ({ message, stopReason }) => (message ?? stopReason)?.split('\n')[0],
+};
+
+const SNAPSHOT_COLUMNS: Columns<Snapshot> = {
+  NAME: ({ name }) => name,
+  ORIGIN: ({ origin }) => origin,
+  TAKEN: ({ takenAt }) => takenAt.replace(/\.\d+/, ''),
+  BATCHES: ({ batches }) => batches,
+  SIZE: ({ bytes }) => formatBytes(bytes),
+};

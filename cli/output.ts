@@ -1,0 +1,47 @@
+// Listings, as kubectl prints them.
+import { print } from './surroundings.ts';
+
+export interface OutputFlags {
+  readonly output?: 'json' | undefined;
+}
+
+type Cell = string | number | undefined;
+export type Columns<T> = Readonly<Record<string, (item: T) => Cell>>;
+
+export function printJson(value: unknown): Promise<void> {
+  return print(`${JSON.stringify(value, undefined, 2)}\n`);
+}
+
+export async function printList<T>(
+  items: readonly T[],
+  columns: Columns<T>,
+  { output }: OutputFlags,
+): Promise<void> {
+  if (output === 'json') return printJson(items);
+  if (items.length === 0) return say('there are none');
+  const cells = Object.values(columns);
+  await printRows([Object.keys(columns), ...items.map((item) => cells.map((cell) => cell(item)))]);
+}
+
+export function printRows(rows: readonly (readonly Cell[])[]): Promise<void> {
+  const texts = rows.map((row) => row.map((cell) => plain(String(cell ?? '-'))));
+  const widths = (texts[0] ?? []).map((_, index) =>
+    texts.reduce((width, row) => Math.max(width, row[index]?.length ?? 0), 0),
+  );
+  const lines = texts.map((row) => row.map((text, i) => text.padEnd(widths[i] ?? 0)).join('   '));
+  return print(lines.map((line) => `${line.trimEnd()}\n`).join(''));
+}
+
+export function say(message: string): void {
+  process.stderr.write(`weir: ${plain(message)}\n`);
+}
+
+export function formatBytes(bytes: number): string {
+  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), 3);
+  return `${Number((bytes / 1024 ** power).toFixed(1))}${['B', 'KiB', 'MiB', 'GiB'][power]}`;
+}
+
+/** A message may quote input, which must not move the cursor. */
+function plain(text: string): string {
+  return text.replace(/\p{Cc}+/gu, ' ');
+}

@@ -1,0 +1,66 @@
+import { readManifest, readPin } from '../engine/checkpoint/journal.ts';
+import type { Manifest } from '../engine/checkpoint/manifest.ts';
+import type { Checkpoint } from '../engine/checkpoint/store.ts';
+import { tableOf } from '../engine/connectors/console/table.ts';
+import { linesOf } from '../engine/connectors/formats/encode-lines.ts';
+import { rowAsJson } from '../engine/connectors/formats/encode-values.ts';
+import { readState, type StateRows } from '../engine/runtime/state-rows.ts';
+import { type Connection, Database } from '../engine/sql/database.ts';
+import { quoteText } from '../engine/sql/quote.ts';
+import { type PlaceFlags, withCheckpoint } from './checkpoint.ts';
+import { noSuchSnapshot } from './control/control.ts';
+import type { OutputFlags } from './output.ts';
+import { print } from './surroundings.ts';
+
+const WRITE = { count: Infinity, bytes: 1 << 18 };
+
+export interface StateFlags extends PlaceFlags, OutputFlags {
+  readonly snapshot?: string;
+  readonly limit?: number;
+}
+
+export async function state(name: string, step: string, flags: StateFlags): Promise<void> {
+  const database = await Database.open();
+  try {
+    const connection = await database.connect();
+    const tables = await withCheckpoint(name, flags, ({ checkpoint }) =>
+      readState(connection, checkpoint, {
+        step,
+        limit: flags.limit,
+        manifest: () => manifestOf(checkpoint, flags.snapshot),
+      }),
+    );
+    for (const rows of tables) {
+      const part = tables.length > 1 ? rows.name : undefined;
+      if (flags.output === 'json') await printLines(connection, rows, part);
+      else await printTable(connection, rows, part ? `${step}, ${part}` : step);
+    }
+  } finally {
+    await database.close();
+  }
+}
+
+async function manifestOf(
+  checkpoint: Checkpoint,
+  snapshot?: string,
+): Promise<Manifest | undefined> {
+  if (snapshot === undefined) return readManifest(checkpoint);
+  const pin = await readPin(checkpoint, snapshot);
+  if (pin) return pin;
+  throw noSuchSnapshot(snapshot);
+}
+
+async function printTable(connection: Connection, rows: StateRows, title: string): Promise<void> {
+  for await (const text of tableOf(title, { ...rows, connection })) await print(text);
+}
+
+async function printLines(
+  connection: Connection,
+  { table, columns }: StateRows,
+  part: string | undefined,
+): Promise<void> {
+  const named = part ? [{ name: '_part', type: 'VARCHAR' }, ...columns] : columns;
+  const rows = part ? `(SELECT ${quoteText(part)} AS _part, * FROM ${table})` : table;
+  const select = `SELECT ${rowAsJson(named)} FROM ${rows}`;
+  for await (const { bytes } of linesOf(connection, select, WRITE)) await print(bytes);
+}

@@ -1,0 +1,133 @@
+// A step's stored state as people want to read it: under their own names, with aggregates finished.
+import { type Manifest, storedName } from '../checkpoint/manifest.ts';
+import { SegmentMissing, damaged } from '../checkpoint/segment.ts';
+import type { Checkpoint } from '../checkpoint/store.ts';
+import { WeirError } from '../errors.ts';
+import { ARRIVAL, END, isStateful, type Operation, POSITION, START, TIME } from '../plan/plan.ts';
+import { startFrom } from '../plan/window-sql.ts';
+import { type Column, findNamed, foldName } from '../sql/columns.ts';
+import type { Connection } from '../sql/database.ts';
+import { quoteName } from '../sql/quote.ts';
+import { netChangesSql, withChangesOf } from '../state/layers.ts';
+import { HASH, ID } from '../state/rows.ts';
+import { resultSql } from '../steps/measures.ts';
+import { EXPIRES, type StateTable } from '../steps/operator.ts';
+import { operatorFor, stateShapes } from '../steps/operators.ts';
+import { readPlan } from './stored-plan.ts';
+
+const HIDDEN = [ID, HASH, EXPIRES, ...[ARRIVAL, POSITION, TIME, START, END].map(quoteName)];
+
+export interface StateRows {
+  /** What the step keeps there, such as `groups`, or a join's `left`. */
+  readonly name: string;
+  /** On the connection, as SQL names it. */
+  readonly table: string;
+  readonly columns: readonly Column[];
+  readonly rows: number;
+  /** The last batch that is in it. */
+  readonly batchId: number;
+}
+
+export interface StateRequest {
+  readonly step: string;
+  readonly limit?: number | undefined;
+  /** Asked again whenever the query has moved on, and dropped a segment, during the reading. */
+  readonly manifest: () => Promise<Manifest | undefined>;
+}
+
+export async function readState(
+  connection: Connection,
+  checkpoint: Checkpoint,
+  request: StateRequest,
+): Promise<StateRows[]> {
+  for (let missed: string | undefined; ;) {
+    try {
+      return await readOnce(connection, checkpoint, await request.manifest(), request);
+    } catch (error) {
+      if (!(error instanceof SegmentMissing)) throw error;
+      if (error.segment === missed) throw damaged(`segment ${missed} is missing`);
+      missed = error.segment;
+    }
+  }
+}
+
+async function readOnce(
+  connection: Connection,
+  checkpoint: Checkpoint,
+  manifest: Manifest | undefined,
+  { step, limit }: StateRequest,
+): Promise<StateRows[]> {
+  const plan = manifest?.plan && (await readPlan(checkpoint, manifest.plan.segment));
+  const record = findNamed(manifest?.steps ?? [], step);
+  const node = plan?.nodes.filter(isStateful).find((each) => each.step === record?.name);
+  if (!manifest || !plan || !record || !node) {
+    const others = manifest?.steps.map(({ name }) => name).join(', ') || 'none';
+    const message = `no step named ${step} has state. Those that have: ${others}`;
+    throw new WeirError('invalid', 'NotFound', message);
+  }
+  await connection.database.configure({ timeZone: plan.spec.timeZone });
+  const operator = operatorFor(node);
+  const store = { connection, checkpoint, signal: new AbortController().signal };
+  const isOwn = (stored: string): boolean => stored.startsWith(storedName(record.storage, ''));
+
+  return withChangesOf(store, 'state', manifest.state.layers, isOwn, async (changes) => {
+    const read: StateRows[] = [];
+    for (const { name, select: empty } of stateShapes(node, operator)) {
+      const all = changes.get(storedName(record.storage, name));
+      const stored = all ? netChangesSql(all) : empty;
+      const expiresBy = operator.tables.find((each) => each.name === name)?.expiresBy;
+      const shown = readable(node, await connection.describe(empty), expiresBy);
+      const table = quoteName(`#shown ${name}`);
+      const rows = await connection.run(`
+        CREATE OR REPLACE TABLE ${table} AS SELECT ${shown} FROM (${stored})
+        ORDER BY ALL ${limit === undefined ? '' : `LIMIT ${limit}`}`);
+      const columns = await connection.describe(`FROM ${table}`);
+      read.push({ name, table, columns, rows, batchId: manifest.nextBatchId - 1 });
+    }
+    return read;
+  });
+}
+
+/** The select list. Of two columns with one name, such as a key and its column, the first is shown. */
+function readable(
+  node: Operation,
+  stored: readonly Column[],
+  expiresBy: StateTable['expiresBy'],
+): string {
+  const window = windowOf(node);
+  const own = stored
+    .filter(({ name }) => !HIDDEN.includes(quoteName(name)))
+    // A join keeps whole rows, so its keys add nothing.
+    .filter(({ name }) => node.kind !== 'join' || !findNamed(node.inputs[0].keys, name))
+    .map((column) => shownAs(node, column));
+  const due: Shown[] = expiresBy && window.length === 0 ? [['due_at', instant(EXPIRES)]] : [];
+  return [...window, ...own, ...due]
+    .filter(
+      ([name], index, all) => all.findIndex(([n]) => foldName(n) === foldName(name)) === index,
+    )
+    .map(([name, sql]) => `${sql} AS ${quoteName(name)}`)
+    .join(', ');
+}
+
+type Shown = [name: string, sql: string];
+
+function shownAs(node: Operation, { name }: Column): Shown {
+  const measure = node.kind === 'aggregate' ? findNamed(node.measures, name) : undefined;
+  if (measure) return [measure.label ?? measure.sql, resultSql(measure)];
+  const key = findNamed(node.kind === 'aggregate' ? node.keys : (node.inputs[0]?.keys ?? []), name);
+  return [key?.label ?? key?.sql ?? name.replace(/^#/, ''), quoteName(name)];
+}
+
+function windowOf(node: Operation): Shown[] {
+  if (node.kind !== 'aggregate' || !node.window) return [];
+  const end = quoteName(END);
+  const start = node.window.kind === 'fixed' ? startFrom(node.window, end) : quoteName(START);
+  return [
+    ['window_start', instant(start)],
+    ['window_end', instant(end)],
+  ];
+}
+
+function instant(micros: string): string {
+  return `make_timestamptz(${micros})`;
+}

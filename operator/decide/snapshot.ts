@@ -1,0 +1,55 @@
+// From what was found out about a QuerySnapshot to its status.
+import type { SnapshotStatus } from '../../crds/snapshot.ts';
+import type { CheckpointStatus } from '../../crds/status.ts';
+import type { Problem } from '../../engine/checkpoint/control.ts';
+import type { Snapshot } from '../../engine/checkpoint/snapshots.ts';
+import { conditionOf, kstatus } from './status.ts';
+
+export type Finding =
+  | { readonly kind: 'unbound'; readonly query: string }
+  | { readonly kind: 'bound'; readonly checkpoint: CheckpointStatus }
+  | { readonly kind: 'taken'; readonly taken: Snapshot }
+  | { readonly kind: 'lost' }
+  | { readonly kind: 'troubled'; readonly problem: Problem };
+
+const HEALTH = { Pending: 'reconciling', Ready: 'ready', Failed: 'stalled' } as const;
+
+export function statusFrom(
+  before: SnapshotStatus,
+  finding: Finding,
+  generation: number,
+  nowMs: number,
+): SnapshotStatus {
+  const status = (phase: keyof typeof HEALTH, reason: string, message: string): SnapshotStatus => ({
+    ...before,
+    observedGeneration: generation,
+    phase,
+    conditions: kstatus({ health: HEALTH[phase], reason, message }).map((each) =>
+      conditionOf(each, before.conditions, generation, nowMs),
+    ),
+  });
+  switch (finding.kind) {
+    case 'unbound':
+      return status('Pending', 'NoQuery', `Waiting for a query named ${finding.query} to start`);
+    case 'bound':
+      return {
+        ...status('Pending', 'Taking', 'Waiting for a commit of the query to be pinned'),
+        checkpoint: finding.checkpoint,
+      };
+    case 'taken': {
+      const { takenAt, batches, bytes } = finding.taken;
+      return { ...status('Ready', 'Taken', 'It can be restored'), takenAt, batches, bytes };
+    }
+    case 'lost':
+      return status('Failed', 'SnapshotLost', 'It is no longer in the store; delete this resource');
+    case 'troubled': {
+      const { kind, reason, message } = finding.problem;
+      if (before.takenAt) return before;
+      return status(
+        kind === 'invalid' || kind === 'permanent' ? 'Failed' : 'Pending',
+        reason,
+        message,
+      );
+    }
+  }
+}

@@ -1,0 +1,120 @@
+// Reconciles a QuerySnapshot: binds it to its query's checkpoint, has that pinned under its name, and
+// has the pin dropped before it goes. It needs no pod, and once it is bound, not the query either.
+import { type SnapshotStatus, snapshotStatus } from '../crds/snapshot.ts';
+import type { CheckpointStatus } from '../crds/status.ts';
+import { API_VERSION, GROUP } from '../crds/streaming-query.ts';
+import type { Problem } from '../engine/checkpoint/control.ts';
+import { readPin } from '../engine/checkpoint/journal.ts';
+import { askToDrop, askToTake, describeSnapshot } from '../engine/checkpoint/snapshots.ts';
+import { unavailable } from './checkpoints.ts';
+import type { Context } from './context.ts';
+import { type Finding, statusFrom } from './decide/snapshot.ts';
+import { CONFLICT, NOT_FOUND, unless } from './kubernetes/api.ts';
+import { pathOf, type SnapshotObject } from './kubernetes/objects.ts';
+import { keyOf, parseQuery } from './query.ts';
+import { digest } from './resources/identity.ts';
+
+const FINALIZER = `${GROUP}/unpin`;
+const POLL_MS = { next: 50, pending: 1000, settled: 60_000 };
+
+/** How long a deletion waits for the store or the driver. A namespace's deletion waits on it. */
+const PATIENCE_MS = 60_000;
+
+/** Resolves to how long until the snapshot should be looked at again, if it still exists. */
+export async function reconcileSnapshot(
+  context: Context,
+  key: string,
+): Promise<number | undefined> {
+  const snapshot = context.caches.snapshots.get(key).at(-1);
+  if (!snapshot) return undefined;
+  const { finalizers, deletionTimestamp, generation } = snapshot.metadata;
+  const before = snapshotStatus.parse(snapshot.status ?? {});
+  const isGuarded = finalizers.includes(FINALIZER);
+  if (deletionTimestamp) {
+    if (!isGuarded) return undefined;
+    if (!(await letGo(context, snapshot, before.checkpoint))) return POLL_MS.pending;
+    return setFinalizers(
+      context,
+      snapshot,
+      finalizers.filter((name) => name !== FINALIZER),
+    );
+  }
+  if (!isGuarded) return setFinalizers(context, snapshot, [...finalizers, FINALIZER]);
+
+  const status = statusFrom(before, await find(context, snapshot, before), generation, Date.now());
+  if (digest(status) !== digest(before)) await writeStatus(context, snapshot, status);
+  return status.phase === 'Pending' ? POLL_MS.pending : POLL_MS.settled;
+}
+
+async function find(
+  { caches, checkpoints }: Context,
+  { metadata, spec }: SnapshotObject,
+  { checkpoint: ref, takenAt }: SnapshotStatus,
+): Promise<Finding> {
+  // The checkpoint is in status before anything is pinned, so that a deletion knows where to look.
+  if (!ref) {
+    const query = caches.queries.get(keyOf({ ...metadata, name: spec.query })).at(-1);
+    const checkpoint = query && parseQuery(query).status.checkpoint;
+    return checkpoint ? { kind: 'bound', checkpoint } : { kind: 'unbound', query: spec.query };
+  }
+  try {
+    return await checkpoints.inStore(metadata, ref, async (store): Promise<Finding> => {
+      if (takenAt === undefined) {
+        const taken = await askToTake(store, ref.id, metadata.name);
+        return taken ? { kind: 'taken', taken } : { kind: 'bound', checkpoint: ref };
+      }
+      // One that is lost is never taken again: that would be of another moment.
+      const pin = await readPin(store.open(ref.id, { durability: 'memory' }), metadata.name);
+      return pin
+        ? { kind: 'taken', taken: describeSnapshot(metadata.name, pin) }
+        : { kind: 'lost' };
+    });
+  } catch (error) {
+    const { problem } = unavailable(error);
+    return isGone(problem) ? { kind: 'lost' } : { kind: 'troubled', problem };
+  }
+}
+
+async function letGo(
+  { checkpoints, log }: Context,
+  { metadata }: SnapshotObject,
+  ref: CheckpointStatus | undefined,
+): Promise<boolean> {
+  if (!ref) return true;
+  const { namespace, name, deletionTimestamp = '' } = metadata;
+  const isDropped = await checkpoints
+    .inStore(metadata, ref, (store) => askToDrop(store, ref.id, name))
+    .catch((error: unknown) => isGone(unavailable(error).problem));
+  if (isDropped || Date.now() < Date.parse(deletionTimestamp) + PATIENCE_MS) return isDropped;
+  const message = `the snapshot is deleted, but the checkpoint ${ref.name} may still hold it; see weir snapshot --list`;
+  log('warn', message, { namespace, snapshot: name });
+  return true;
+}
+
+function isGone({ reason }: Problem): boolean {
+  return reason === 'CheckpointMissing';
+}
+
+async function setFinalizers(
+  { api, caches }: Context,
+  { metadata: { namespace, name, resourceVersion } }: SnapshotObject,
+  finalizers: string[],
+): Promise<number> {
+  const patch = { metadata: { finalizers, resourceVersion } };
+  const path = pathOf('querysnapshots', namespace, name);
+  const written = await unless([CONFLICT, NOT_FOUND], api.merge(path, patch));
+  if (written) caches.snapshots.refresh(written);
+  return POLL_MS.next;
+}
+
+async function writeStatus(
+  { api, caches }: Context,
+  { metadata: { namespace, name, resourceVersion } }: SnapshotObject,
+  status: SnapshotStatus,
+): Promise<void> {
+  const path = `${pathOf('querysnapshots', namespace, name)}/status`;
+  const metadata = { name, namespace, resourceVersion };
+  const object = { apiVersion: API_VERSION, kind: 'QuerySnapshot', metadata, status };
+  const written = await unless([CONFLICT, NOT_FOUND], api.apply(path, object));
+  if (written) caches.snapshots.refresh(written);
+}
