@@ -114,6 +114,22 @@ describe('a stop', () => {
     expect(numbers(sink.rows)).toEqual([1, 2]);
   });
 
+  test('ends code that never returns, and a resume loses nothing', async () => {
+    const running = (body) => {
+      const code = `export function onRow(row, ctx) { ${body} }`;
+      return { name: 'spin', process: { from: 'input', keyBy: [], schema: 'n INTEGER', code } };
+    };
+    const steps = [running('ctx.emit(row); while (row.n === 2);')];
+    const query = new TestQuery(copying({ steps, stop: { mode: 'drain', timeout: '500ms' } }));
+    query.add('input', [{ n: 1 }]);
+    const run = query.start();
+    await expect.poll(() => run.rows).toHaveLength(1);
+    query.add('input', [{ n: 2 }]);
+    expect(await run.stop()).toMatchObject({ state: 'stopped', cutShort: true });
+    query.spec.steps = [running('ctx.emit(row);')];
+    expect(numbers([...run.rows, ...(await theRest(query))])).toEqual([1, 2]);
+  });
+
   test('ends weir run after its timeout even though the store is down', async () => {
     const query = new TestQuery(copying({ stop: { timeout: '200ms' } }));
     let isDown = false;
