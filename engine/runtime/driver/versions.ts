@@ -149,7 +149,11 @@ export class Versions {
   async #consider(desired: Desired): Promise<void> {
     const { revision, spec } = desired;
     const { journal } = this.#term;
-    const from = pendingRestore(engineSpec(spec).restoreFrom, journal.head);
+    const { restoreFrom, checkpoint } = engineSpec(spec);
+    // Reports go out before any version is adopted, perhaps to a store that never syncs.
+    if (!this.#running && checkpoint.durability === 'memory')
+      journal.checkpoint.setDurability('memory');
+    const from = pendingRestore(restoreFrom, journal.head);
     // A stop comes before a restore, which then waits for the resume.
     if (from && this.#stopping.reason) return this.#accept(revision);
     if (from) {
