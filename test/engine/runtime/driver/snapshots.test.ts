@@ -193,6 +193,24 @@ describe('a restore', () => {
     expect((await second.manifest()).nextBatchId).toBe(1);
   });
 
+  test('of the snapshot from before a change takes the migration again, on any number of executors', async () => {
+    const query = new TestQuery(totals(), { redisUrl: redis.url });
+    await query.feed({ input: eachKey(1) });
+    const migrations = [{ id: 'sign', step: 'totals', set: { positive: 'true' } }];
+    const sql =
+      'SELECT n > 0 AS positive, k::BIGINT AS k, sum(n)::INTEGER AS total FROM input GROUP BY ALL';
+    const expected = sorted(eachTotal(11).map((row) => ({ ...row, positive: true })));
+    query.spec = totals({ migrations }, sql);
+    expect(sorted(await query.feed({ input: eachKey(10) }))).toEqual(expected);
+    const { snapshot } = (await query.manifest()).lastUpgrade;
+
+    query.spec.restoreFrom = { snapshot };
+    expect(sorted(await query.feed({}, { executors: 2 }))).toEqual(expected);
+    query.spec = totals({ restoreFrom: { snapshot, id: 'go back' } });
+    expect(sorted(await query.feed({}))).toEqual(eachTotal(11));
+    await holdsJustWhatIsNamed(query);
+  });
+
   test('happens once whichever write its driver dies at, and the last three before it are kept', async () => {
     const query = new TestQuery(totals());
     await query.feed({ input: eachKey(1, 1) });

@@ -1,0 +1,79 @@
+import { expect, test } from 'vitest';
+import { Deployed } from '../engine/runtime/driver/deployed.ts';
+import { fileSource, specOf, TestQuery } from '../support/query.ts';
+import { jsonLines, weir } from '../support/weir.ts';
+
+const counting = (more = {}) =>
+  specOf(
+    [fileSource('input', 'page VARCHAR')],
+    [{ name: 'views', sql: 'SELECT page, count(*) AS views FROM input GROUP BY page' }],
+    'update',
+    more,
+  );
+
+const commandsOn = (query) => (words: string) =>
+  weir([...words.replace('NAME', query.name).split(' '), '--checkpoint', query.location]);
+
+test('a live run is looked into, rewound and drained from another terminal', async () => {
+  const query = new TestQuery(counting({ trigger: { processingTime: '50ms' } }));
+  const command = commandsOn(query);
+  const views = () => run.rows.map((row) => row.views);
+  query.add('input', [{ page: 'home' }]);
+  const run = query.start();
+  await expect.poll(views).toEqual([1]);
+  expect((await command('snapshot NAME first')).stdout).toBe('snapshot first taken\n');
+  query.add('input', [{ page: 'home' }]);
+  await expect.poll(views).toEqual([1, 2]);
+
+  const [now, then, refused] = await Promise.all([
+    command('state NAME views -o json'),
+    command('state NAME views --snapshot first'),
+    command('checkpoints delete NAME'),
+  ]);
+  expect(jsonLines(now.stdout)).toEqual([{ page: 'home', views: 2 }]);
+  expect(then.stdout).toMatch(/│ page │ views │[^]*│ home │ +1 │/);
+  expect(refused).toMatchObject({ code: 2, stderr: expect.stringContaining('in use by a run') });
+
+  expect(await command('restore NAME first')).toMatchObject({ code: 0 });
+  await expect.poll(views).toEqual([1, 2, 2]);
+  query.add('input', [{ page: 'home' }]);
+  expect((await command('stop NAME --mode drain')).stdout).toContain('is Stopped (Suspended)');
+  await run.done;
+  expect(views()).toEqual([1, 2, 2, 3]);
+});
+
+test('a checkpoint at rest is listed, rewound for the next run, and deleted', async () => {
+  const query = new TestQuery(counting());
+  const command = commandsOn(query);
+  await query.feed({ input: [{ page: 'home' }] });
+  await command('snapshot NAME first');
+  await query.feed({ input: [{ page: 'home' }] });
+  const [status, listed, ...mistakes] = await Promise.all([
+    command('status NAME -o json'),
+    command('checkpoints list'),
+    command('restore NAME second'),
+    command('resume NAME'),
+    command('checkpoints delete NAME'),
+  ]);
+  expect(JSON.parse(status.stdout)).toMatchObject({ phase: 'Completed', lastBatch: { id: 1 } });
+  expect(listed.stdout).toMatch(/^NAME .* USED BY\ntest\/\S+ +- +2 +\S+KiB +1 +nothing\n$/);
+  expect(mistakes.map(({ code, stderr }) => `${code} ${stderr}`)).toEqual([
+    expect.stringMatching(/^2 .*no snapshot second/),
+    expect.stringMatching(/^2 .*weir run FILE/),
+    expect.stringMatching(/^2 .*holds snapshots \(first\)/),
+  ]);
+
+  await command('restore NAME first');
+  expect(await query.feed({})).toEqual([{ page: 'home', views: 2 }]);
+  await command('checkpoints delete NAME --force');
+  expect(await query.withStore((store) => store.list())).toEqual([]);
+});
+
+test("--checkpoint does not go behind an operator's back", async () => {
+  const query = new Deployed(counting());
+  await query.apply();
+  const owner = JSON.stringify({ namespace: 'shop', name: 'views', uid: 'u1' });
+  await query.withCheckpoint((checkpoint) => checkpoint.writeRecord('owner', owner));
+  const stderr = expect.stringContaining('Leave out --checkpoint');
+  expect(await commandsOn(query)('stop NAME')).toMatchObject({ code: 2, stderr });
+});

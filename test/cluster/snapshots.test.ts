@@ -1,0 +1,100 @@
+// A busy query's life, through the weir command.
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { jsonLines, manifestOf, weir } from '../support/weir.ts';
+import { eventually, freshNamespace, kubectl } from './support/kubectl.ts';
+import { TestQuery } from './support/query.ts';
+import { connectToRedis, install } from './support/release.ts';
+
+let redis;
+beforeAll(async () => {
+  await install();
+  redis = await connectToRedis();
+});
+afterAll(() => redis?.close());
+
+test('a busy query is changed, restored, drained and deleted, and its output stays exact', async () => {
+  const query = new TestQuery(await freshNamespace('life'), 'totals');
+  const { namespace } = query;
+  const [input, output] = [`${namespace}:in`, `${namespace}:out`];
+  async function command(words: string) {
+    const { code, stdout, stderr } = await weir([...words.split(' '), '-n', namespace]);
+    expect(code, stderr).toBe(0);
+    return stdout;
+  }
+  const specWith = (columns: string, more = {}) => ({
+    sources: [{ name: 'input', redis: { streams: [input] }, schema: 'n BIGINT' }],
+    steps: [{ name: 'totals', sql: `SELECT ${columns} FROM input GROUP BY ALL` }],
+    sinks: [
+      { name: 'copy', from: 'input', redis: { stream: output } },
+      { name: 'sums', outputMode: 'update', console: {} },
+    ],
+    trigger: { processingTime: '250ms' },
+    checkpoint: { onDelete: 'delete' },
+    ...more,
+  });
+  const advances = async () => {
+    const before = await redis.client.xlen(output);
+    await eventually(async () => expect(await redis.client.xlen(output)).toBeGreaterThan(before));
+  };
+
+  let fed = 0;
+  const feeding = setInterval(() => redis.client.xadd(input, '*', 'n', fed++), 20);
+  onTestFinished(() => clearInterval(feeding));
+  const COUNTS = 'n % 4 AS k, count(*) AS seen';
+  await (await query.apply(specWith(COUNTS))).runs();
+  const pods = await query.podNames();
+  await advances();
+
+  await (await query.apply(specWith(`${COUNTS}, max(n) AS top`))).runs();
+  const rekeyed = specWith(`${COUNTS}, max(n) AS top, n >= 0 AS late`);
+  const folder = mkdtempSync(join(tmpdir(), 'weir-life-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  writeFileSync(join(folder, 'query.json'), JSON.stringify(manifestOf(rekeyed, query.name)));
+  expect(await weir(['plan', join(folder, 'query.json'), '-n', namespace])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('migrations:'),
+  });
+  await (await query.apply(rekeyed)).stalls('ChangeRefused', { phase: 'Running' });
+  await advances();
+
+  const migrations = [{ id: 'late', step: 'totals', set: { late: 'false' } }];
+  const { lastUpgrade } = await (await query.apply({ ...rekeyed, migrations })).runs();
+  const stateIn = async (flags = '') =>
+    jsonLines(await command(`state totals totals -o json${flags}`));
+  const seenIn = (rows) => rows.reduce((sum, { seen }) => sum + seen, 0);
+  const rewoundTo = seenIn(await stateIn(` --snapshot ${lastUpgrade.snapshot}`));
+  await advances();
+  await command(`restore totals ${lastUpgrade.snapshot}`);
+  expect(await query.podNames()).toEqual(pods);
+
+  clearInterval(feeding);
+  await redis.client.ping();
+  expect(await command('stop totals --mode drain')).toBe('totals is Stopped (suspended)\n');
+  expect(await query.pods()).toEqual([]);
+
+  // Each row once up to the restore, and then once more from the snapshot on.
+  const copied = (await redis.client.xrange(output, '-', '+')).map(([, [, n]]) => Number(n));
+  const range = (from, to) => Array.from({ length: to - from }, (_, index) => from + index);
+  const restoredAt = copied.length - (fed - rewoundTo);
+  expect(restoredAt).toBeGreaterThan(rewoundTo);
+  expect(copied).toEqual([...range(0, restoredAt), ...range(rewoundTo, fed)]);
+
+  await command('snapshot totals final');
+  const rows = await stateIn(' --snapshot final');
+  expect([seenIn(rows), seenIn(rows.filter(({ late }) => !late))]).toEqual([fed, rewoundTo]);
+  expect(Math.max(...rows.map(({ top }) => top))).toBe(fed - 1);
+  await command('snapshot totals final --delete');
+  const listed = JSON.parse(await command('snapshot totals --list -o json'));
+  expect(listed.map(({ origin }) => origin)).toEqual(['change', 'change', 'change']);
+
+  const { checkpoint } = await query.status();
+  const { stdout } = await weir(['checkpoints', 'list', '-o', 'json']);
+  const usedBy = `the query ${namespace}/totals`;
+  expect(JSON.parse(stdout)).toContainEqual(expect.objectContaining({ ...checkpoint, usedBy }));
+  await query.delete();
+  expect(await redis.client.keys(`*${checkpoint.id}*`)).toEqual([]);
+  expect(await kubectl(`get weir -n ${namespace} -o name`)).toBe('');
+});

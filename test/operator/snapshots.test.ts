@@ -1,0 +1,88 @@
+// The reconciler on a real store. The cluster tests run it on a real API server.
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { readPins } from '../../engine/checkpoint/journal.ts';
+import { Checkpoints } from '../../operator/checkpoints.ts';
+import { queryObject, snapshotObject } from '../../operator/kubernetes/objects.ts';
+import { reconcileSnapshot } from '../../operator/snapshots.ts';
+import { fileSource, specOf, TestQuery } from '../support/query.ts';
+import { freePort, startRedis } from '../support/redis.ts';
+
+let redis;
+beforeAll(async () => {
+  redis = await startRedis();
+});
+afterAll(() => redis.stop());
+
+async function snapshotOfStoppedQuery() {
+  const query = new TestQuery(specOf([fileSource('input', 'n INTEGER')], []), {
+    redisUrl: redis.url,
+  });
+  await query.feed({ input: [{ n: 1 }] });
+  const id = await query.withStore((store) => store.find(query.name));
+  const identity = { namespace: 'shop', uid: 'u1', resourceVersion: '1', generation: 1 };
+  const status = { checkpoint: { store: 'default', name: query.name, id } };
+  const queries = [
+    queryObject.parse({ metadata: { ...identity, name: 'orders' }, spec: {}, status }),
+  ];
+  const object = snapshotObject.parse({
+    metadata: { ...identity, name: 'monday' },
+    spec: { query: 'orders' },
+  });
+  const logs = [];
+
+  async function settle(url = redis.url) {
+    const stores = [{ name: 'default', url, namespaces: ['*'] }];
+    const checkpoints = new Checkpoints({ stores, defaultStore: 'default' }, () => true);
+    onTestFinished(() => checkpoints.close());
+    const api = {
+      merge: async (_, { metadata }) => Object.assign(object.metadata, metadata),
+      apply: async (_, written) => (object.status = written.status),
+    };
+    const caches = {
+      queries: { get: () => queries },
+      snapshots: { get: () => [object], refresh() {} },
+    };
+    const context = { api, caches, checkpoints, log: (_, message) => logs.push(message) };
+    for (let round = 0; round < 3; round++) await reconcileSnapshot(context, 'shop/monday');
+    return object.status;
+  }
+  const pins = async () => [...(await query.withCheckpoint(readPins)).keys()];
+  return { query, id, queries, object, logs, settle, pins };
+}
+
+test('a snapshot waits for its query, needs no pod, and is dropped even after the query', async () => {
+  const { queries, object, settle, pins } = await snapshotOfStoppedQuery();
+  const [query] = queries.splice(0);
+  expect((await settle()).conditions[0]).toMatchObject({ status: 'False', reason: 'NoQuery' });
+  queries.push(query);
+  expect(await settle()).toMatchObject({ phase: 'Ready', batches: 1 });
+  expect(await pins()).toEqual(['monday']);
+
+  queries.pop();
+  object.metadata.deletionTimestamp = new Date().toISOString();
+  await settle();
+  expect([object.metadata.finalizers, await pins()]).toEqual([[], []]);
+});
+
+test('an outage leaves it Ready, and holds its deletion up for a minute only', async () => {
+  const { object, logs, settle } = await snapshotOfStoppedQuery();
+  const ready = await settle();
+  const down = `redis://127.0.0.1:${await freePort()}`;
+  expect(await settle(down)).toBe(ready);
+  object.metadata.deletionTimestamp = new Date().toISOString();
+  await settle(down);
+  expect(object.metadata.finalizers).toHaveLength(1);
+  object.metadata.deletionTimestamp = new Date(Date.now() - 61_000).toISOString();
+  await settle(down);
+  expect([object.metadata.finalizers, logs]).toEqual([[], [expect.stringContaining('may still')]]);
+});
+
+test('one whose checkpoint is deleted says so, and can be deleted at once', async () => {
+  const { query, id, object, settle } = await snapshotOfStoppedQuery();
+  await settle();
+  await query.withStore((store) => store.delete(query.name, id));
+  expect((await settle()).conditions[2]).toMatchObject({ status: 'True', reason: 'SnapshotLost' });
+  object.metadata.deletionTimestamp = new Date().toISOString();
+  await settle();
+  expect(object.metadata.finalizers).toEqual([]);
+});
