@@ -141,21 +141,19 @@ describe('a restore', () => {
 
   test('starts a second query that needs nothing more of the first', async () => {
     const first = new TestQuery(totals(), { redisUrl: redis.url });
-    const path = `${first.folder}/in/input`;
-    first.spec.sources[0].file.path = path;
+    const { folder } = first;
     await first.feed({ input: eachKey(1) });
     const snapshot = randomUUID();
     await take(first, snapshot);
     const spec = totals({ restoreFrom: { snapshot } });
-    spec.sources[0].file.path = path;
     spec.sinks[0].name = 'second';
     const second = new TestQuery(spec, { redisUrl: redis.url });
-    expect(await second.feed({})).toEqual([]);
+    expect(await second.feed({}, { folder })).toEqual([]);
     expect((await second.manifest()).lineage).not.toBe((await first.manifest()).lineage);
 
     await first.withStore(async (store) => store.delete(first.name, await store.find(first.name)));
     first.add('input', eachKey(10));
-    expect(sorted(await second.feed({}, { executors: 2 }))).toEqual(eachTotal(11));
+    expect(sorted(await second.feed({}, { folder, executors: 2 }))).toEqual(eachTotal(11));
     await holdsJustWhatIsNamed(second);
   });
 
