@@ -117,7 +117,7 @@ export class ClusterControl implements Control {
   }
 
   /** Done once a status that knows of the edit says that the query is as its spec asks. */
-  #settling({ metadata }: ClusterQuery, knows = (_: QueryStatus): boolean => true): Check {
+  #settling({ metadata }: ClusterQuery, knows: (status: QueryStatus) => boolean = () => true): Check {
     return async () => {
       const query = await getQuery(this.#kubectl, metadata.name);
       const { observedGeneration = -1, conditions } = query.status;
