@@ -21,6 +21,7 @@ import {
   noteOf,
   refused,
   type Summary,
+  undoneIfRefused,
 } from './control.ts';
 import { dropPin } from './pins.ts';
 
@@ -101,10 +102,13 @@ export class ClusterControl implements Control {
   }
 
   async restore(name: string, snapshot: string): Promise<Check> {
+    const { restoreFrom: earlier } = (await getQuery(this.#kubectl, name)).spec;
     const restoreFrom = { snapshot, id: new Date().toISOString() };
     const query = await this.#patch(name, { spec: { restoreFrom } });
     if (query.spec.suspend) return done(`${name} is suspended, and is restored when it is resumed`);
-    return this.#settling(query);
+    return undoneIfRefused(this.#settling(query), () =>
+      this.#patch(name, { spec: { restoreFrom: earlier ? { id: null, ...earlier } : null } }),
+    );
   }
 
   async #patch(name: string, patch: object): Promise<ClusterQuery> {
@@ -117,7 +121,10 @@ export class ClusterControl implements Control {
   }
 
   /** Done once a status that knows of the edit says that the query is as its spec asks. */
-  #settling({ metadata }: ClusterQuery, knows: (status: QueryStatus) => boolean = () => true): Check {
+  #settling(
+    { metadata }: ClusterQuery,
+    knows: (status: QueryStatus) => boolean = () => true,
+  ): Check {
     return async () => {
       const query = await getQuery(this.#kubectl, metadata.name);
       const { observedGeneration = -1, conditions } = query.status;

@@ -34,6 +34,15 @@ export function done(note: string): Check {
   return async () => ({ isDone: true, note });
 }
 
+/** A restore that was refused must not stay asked for, and happen by surprise once it can. */
+export function undoneIfRefused(check: Check, undo: () => Promise<unknown>): Check {
+  return () =>
+    check().catch(async (error: unknown) => {
+      if (error instanceof WeirError && error.kind === 'invalid') await undo();
+      throw error;
+    });
+}
+
 export function refused(message: string): WeirError {
   return new WeirError('invalid', 'Refused', message);
 }

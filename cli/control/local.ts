@@ -24,6 +24,7 @@ import {
   noteOf,
   refused,
   type Summary,
+  undoneIfRefused,
 } from './control.ts';
 import { dropPin } from './pins.ts';
 
@@ -63,7 +64,7 @@ export class LocalControl implements Control {
     if (!desired) return done(`${name} is not running`);
     return async () => {
       const summary = await this.status(name);
-      const isDone = summary.phase !== 'Running' && summary.phase !== 'Stopping';
+      const isDone = !['Pending', 'Running', 'Stopping'].includes(summary.phase);
       return { isDone, note: noteOf(name, summary) };
     };
   }
@@ -102,12 +103,17 @@ export class LocalControl implements Control {
     const note = `${name} is restored to ${snapshot}`;
     return withCheckpoint(name, this.#flags, async ({ store, checkpoint }) => {
       const source = await locateSnapshot(store, checkpoint.id, restoreFrom);
+      const before = await readDesired(checkpoint);
       const desired = await this.#instruct(name, ({ spec }) => ({
         revision: randomId(),
         spec: { ...anySpec.parse(spec), restoreFrom },
         snapshotIn: source.id,
       }));
-      if (desired) return this.#verdictOn(name, desired.revision, note);
+      if (desired) {
+        return undoneIfRefused(this.#verdictOn(name, desired.revision, note), () =>
+          this.#instruct(name, () => ({ ...before, revision: randomId() })),
+        );
+      }
       const restore = await findRestore(source, restoreFrom);
       if (await standIn(store, checkpoint.id, (j) => commitRestore(j, restore, Date.now())))
         return done(`${note}. weir run FILE goes on from there`);
@@ -149,12 +155,12 @@ export class LocalControl implements Control {
 async function summaryOf({ checkpoint, checkpointName }: Reached): Promise<Summary> {
   // In this order, since a driver writes its last report before it gives up the lease.
   const isDriven = await checkpoint.leaseHolder();
-  const report = await readReport(checkpoint);
-  const isAtRest = report?.state === 'stopped' || report?.state === 'completed';
+  const [report, desired] = [await readReport(checkpoint), await readDesired(checkpoint)];
+  const isCurrent = report?.revision === desired?.revision;
   const { lastBatch, watermark, backlogRows, lastUpgrade } = report ?? {};
   return {
     name: checkpointName,
-    phase: isAtRest || isDriven ? PHASES[report?.state ?? 'running'] : 'NotRunning',
+    phase: phaseOf(report, isCurrent, isDriven !== undefined),
     stopReason: report && stopReasonOf(report),
     message: (report?.refusal ?? report?.problem)?.message,
     executors: isDriven ? report?.executors : 0,
@@ -163,4 +169,10 @@ async function summaryOf({ checkpoint, checkpointName }: Reached): Promise<Summa
     backlogRows,
     lastUpgrade,
   };
+}
+
+function phaseOf(report: Report | undefined, isCurrent: boolean, isDriven: boolean): string {
+  const isAtRest = report?.state === 'stopped' || report?.state === 'completed';
+  if (!report || (isAtRest && !isCurrent)) return isDriven ? 'Pending' : 'NotRunning';
+  return isAtRest || isDriven ? PHASES[report.state] : 'NotRunning';
 }

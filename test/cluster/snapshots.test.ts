@@ -67,6 +67,8 @@ test('a busy query is changed, restored, drained and deleted, and its output sta
   const seenIn = (rows) => rows.reduce((sum, { seen }) => sum + seen, 0);
   const rewoundTo = seenIn(await stateIn(` --snapshot ${lastUpgrade.snapshot}`));
   await advances();
+  expect(await weir(['restore', 'totals', 'typo', '-n', namespace])).toMatchObject({ code: 2 });
+  expect((await query.get()).spec.restoreFrom).toBeUndefined();
   await command(`restore totals ${lastUpgrade.snapshot}`);
   expect(await query.podNames()).toEqual(pods);
 
@@ -90,6 +92,7 @@ test('a busy query is changed, restored, drained and deleted, and its output sta
   const listed = JSON.parse(await command('snapshot totals --list -o json'));
   expect(listed.map(({ origin }) => origin)).toEqual(['change', 'change', 'change']);
 
+  expect(await command('resume totals')).toBe('totals is Running\n');
   const { checkpoint } = await query.status();
   const { stdout } = await weir(['checkpoints', 'list', '-o', 'json']);
   const usedBy = `the query ${namespace}/totals`;

@@ -2,10 +2,12 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { readPins } from '../../engine/checkpoint/journal.ts';
 import { Checkpoints } from '../../operator/checkpoints.ts';
+import { decide } from '../../operator/decide/decide.ts';
 import { queryObject, snapshotObject } from '../../operator/kubernetes/objects.ts';
 import { reconcileSnapshot } from '../../operator/snapshots.ts';
 import { fileSource, specOf, TestQuery } from '../support/query.ts';
 import { freePort, startRedis } from '../support/redis.ts';
+import { Simulation } from './simulation.ts';
 
 let redis;
 beforeAll(async () => {
@@ -85,4 +87,25 @@ test('one whose checkpoint is deleted says so, and can be deleted at once', asyn
   object.metadata.deletionTimestamp = new Date().toISOString();
   await settle();
   expect(object.metadata.finalizers).toEqual([]);
+});
+
+test('the driver hears where a snapshot is under the same revision, and its last change is shown', () => {
+  const query = Simulation.running({ restoreFrom: { snapshot: 'monday' } });
+  const { actions } = decide({ ...query.world, snapshotIn: 'c2' });
+  expect(actions).toMatchObject([{ desired: { ...query.checkpoint.desired, snapshotIn: 'c2' } }]);
+  const lastUpgrade = { time: '2026-01-01T00:00:00.000Z', snapshot: 'before-change-1' };
+  query.report({ lastUpgrade }).settle();
+  expect(query.status.lastUpgrade).toEqual(lastUpgrade);
+});
+
+test.each([
+  [{}, 'file: halt exists'],
+  [{ suspend: true }, 'suspended'],
+])('a stop that the driver cut short says so, after %j', (edit, reason) => {
+  const query = Simulation.running().edit(edit);
+  query.settle();
+  query.report({ state: 'stopped', stopReason: 'file: halt exists', cutShort: true }).settle();
+  query.rollOut().settle();
+  const stopReason = `${reason}, and cut short after stop.timeout`;
+  expect(query.status).toMatchObject({ phase: 'Stopped', stopReason });
 });

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { readManifest, readPins } from '../../../../engine/checkpoint/journal.ts';
-import { segmentsOf } from '../../../../engine/checkpoint/manifest.ts';
+import { encodeManifest, segmentsOf } from '../../../../engine/checkpoint/manifest.ts';
 import { partsOf } from '../../../../engine/checkpoint/segment.ts';
 import { askToDrop, askToTake } from '../../../../engine/checkpoint/snapshots.ts';
 import { WeirError } from '../../../../engine/errors.ts';
@@ -195,10 +195,10 @@ describe('a restore', () => {
     const query = new TestQuery(totals(), { redisUrl: redis.url });
     await query.feed({ input: eachKey(1) });
     const migrations = [{ id: 'sign', step: 'totals', set: { positive: 'true' } }];
-    const sql =
-      'SELECT n > 0 AS positive, k::BIGINT AS k, sum(n)::INTEGER AS total FROM input GROUP BY ALL';
+    const sql = 'SELECT n > 0 AS positive, k, sum(n)::INTEGER AS total FROM input GROUP BY ALL';
     const expected = sorted(eachTotal(11).map((row) => ({ ...row, positive: true })));
     query.spec = totals({ migrations }, sql);
+    query.spec.sources[0].schema = 'k BIGINT, n INTEGER';
     expect(sorted(await query.feed({ input: eachKey(10) }))).toEqual(expected);
     const { snapshot } = (await query.manifest()).lastUpgrade;
 
@@ -207,6 +207,19 @@ describe('a restore', () => {
     query.spec = totals({ restoreFrom: { snapshot, id: 'go back' } });
     expect(sorted(await query.feed({}))).toEqual(eachTotal(11));
     await holdsJustWhatIsNamed(query);
+  });
+
+  test('repartitions a snapshot that another version of DuckDB hashed', async () => {
+    const query = new TestQuery(totals());
+    await query.feed({ input: eachKey(1) });
+    const { plan, steps, ...rest } = await query.manifest();
+    const pin = encodeManifest({ ...rest, steps, plan: { ...plan, duckdbVersion: 'v0.1' } });
+    await query.withCheckpoint((checkpoint) => checkpoint.writeRecord('pin.old', pin));
+    query.spec.restoreFrom = { snapshot: 'old' };
+    expect(sorted(await query.feed({ input: eachKey(10) }))).toEqual(eachTotal(11));
+    const after = await query.manifest();
+    expect(after.plan.duckdbVersion).toBe(plan.duckdbVersion);
+    expect(after.steps[0].storage).not.toBe(steps[0].storage);
   });
 
   test('happens once whichever write its driver dies at, and the last three before it are kept', async () => {
