@@ -1,11 +1,12 @@
 // GROUP BY, with or without a window.
 import { invalidSpec } from '../errors.ts';
-import { aliased, baseTable, columnRef, select } from '../sql/build.ts';
+import { aliased, columnRef, select } from '../sql/build.ts';
 import { INSTANT, sameName } from '../sql/columns.ts';
 import type { Call, Expression } from '../sql/syntax.ts';
 import { expressionsIn, fingerprint, rewrite } from '../sql/tree.ts';
 import { isAggregateCall } from './aggregate-functions.ts';
 import { type Mechanics, planMeasure } from './measure.ts';
+import { outputTable } from './output-table.ts';
 import {
   type Aggregate,
   END,
@@ -88,18 +89,27 @@ export async function planAggregate(planner: StepPlanner, flat: FlatSelect): Pro
       ...[...keys, ...measures].map(({ name, type }) => ({ name, type })),
     ],
     summary: {
-      operation: window
-        ? `${window.shape.kind === 'session' ? 'session' : 'windowed'} aggregate`
-        : 'aggregate',
-      bound: closes
-        ? 'a window is dropped when the watermark closes it'
-        : keys.length === 0 && !window
-          ? 'one row'
-          : planner.ttlBound(watermark),
+      operation: operationName(window),
+      bound: stateBound(planner, keys, window, watermark),
     },
   };
   const output = await planner.add(node, outputOf(node, closes));
   return remainderOver(output, flat, outputs);
+}
+
+function operationName(window: GroupedWindow | undefined): string {
+  if (!window) return 'aggregate';
+  return window.shape.kind === 'session' ? 'session aggregate' : 'windowed aggregate';
+}
+
+function stateBound(
+  planner: StepPlanner,
+  keys: readonly Key[],
+  window: GroupedWindow | undefined,
+  watermark: Watermark,
+): string {
+  if (window && watermark.length > 0) return 'a window is dropped when the watermark closes it';
+  return window || keys.length > 0 ? planner.ttlBound(watermark) : 'one row';
 }
 
 function groupsOf({ query }: FlatSelect): Expression[] {
@@ -186,13 +196,17 @@ async function describeMeasures(
   if (calls.length === 0) return [];
   const items = calls.map((each, index) => aliased(each, `#measure${index}`));
   const columns = await planner.bind(await planner.print(select(items, flat.query.from_table)));
+  const outputs = flat.query.select_list.map((item) => ({
+    name: item.alias,
+    uses: new Set(expressionsIn(item).filter(isAggregateCall).map(fingerprint)),
+  }));
   const measures: Measure[] = [];
   for (const [index, column] of columns.entries()) {
     const [written, own] = [calls[index], mechanics[index]];
     if (!written || !own) continue;
-    const usedBy = flat.query.select_list
-      .filter((item) => expressionsIn(item).map(fingerprint).includes(fingerprint(written)))
-      .map(({ alias }) => alias);
+    const usedBy = outputs
+      .filter(({ uses }) => uses.has(fingerprint(written)))
+      .map(({ name }) => name);
     measures.push({ ...column, ...own, ...(await identify(planner, flat, written)), usedBy });
   }
   return measures;
@@ -228,10 +242,13 @@ function outputOf(
 
 function remainderOver(
   output: Stream,
-  { query, scope }: FlatSelect,
+  flat: FlatSelect,
   outputs: ReadonlyMap<string, string>,
 ): FlatSelect {
+  const { query, scope } = flat;
   const stored = (node: Expression): Expression | undefined => {
+    // A constant may be a key, but LIMIT 2 and DECIMAL(9, 2) cannot take it from a column.
+    if (node.class === 'CONSTANT') return undefined;
     const name = outputs.get(fingerprint(node));
     return name === undefined ? undefined : columnRef(output.name, name);
   };
@@ -250,7 +267,7 @@ function remainderOver(
         query.select_list.find(({ alias }) => sameName(alias, node.column_names[1] ?? ''));
       return named ? over(named, false) : undefined;
     });
-  const from = baseTable(output.name, output.name);
+  const from = outputTable(output, flat, stored);
   const { select_list, having, qualify, modifiers } = mapClauses(query, (each) => over(each, true));
   return {
     query: { ...select(select_list, from, having), qualify, modifiers },

@@ -139,8 +139,13 @@ function planSink(planner: Planner, spec: SinkSpec, connectors: ConnectorChecks)
   if (stream.kind !== 'stream')
     throw invalidSpec(`from: ${from} reads no stream, so it has nothing to write`);
   planner.demand(stream, spec.outputMode, `outputMode is ${spec.outputMode}, but `);
-  connectors.checkSink(spec, stream.columns);
-  const { name: relation, columns, stage, inOrder } = stream;
+  // A bare NULL takes the type of what it meets. If it has met nothing, a sink still needs one.
+  const columns = stream.columns.map(({ name, type }) => ({
+    name,
+    type: type === '"NULL"' ? 'INTEGER' : type,
+  }));
+  connectors.checkSink(spec, columns);
+  const { name: relation, stage, inOrder } = stream;
   return { name: spec.name, from, relation, columns, mode: spec.outputMode, stage, inOrder };
 }
 

@@ -1,13 +1,15 @@
 // DISTINCT and DISTINCT ON.
 import { invalidSpec } from '../errors.ts';
-import { columnRef } from '../sql/build.ts';
+import { aliased, baseTable, columnRef, select } from '../sql/build.ts';
 import { findNamed } from '../sql/columns.ts';
+import { isReserved } from './guard.ts';
 import { type Deduplicate, type Key, TIME } from './plan.ts';
 import type { StepPlanner } from './planner.ts';
-import { onlyStream, Preparation } from './project.ts';
+import { onlyStream, planTransform, Preparation, scopeOver } from './project.ts';
 import { type FlatSelect, isUnnest } from './qualify.ts';
 import { NOT_AN_AGGREGATE, passedOn, type Stream } from './relation.ts';
 import { timeOf } from './scope.ts';
+import { isVolatile } from './traits.ts';
 import { rowTimeSql } from './window.ts';
 
 export async function planDeduplicate(planner: StepPlanner, flat: FlatSelect): Promise<Stream> {
@@ -17,8 +19,13 @@ export async function planDeduplicate(planner: StepPlanner, flat: FlatSelect): P
     each.type === 'DISTINCT_MODIFIER' ? each.distinct_on_targets : [],
   );
   const written = targets.length > 0 ? targets : query.select_list;
-  if (query.select_list.some((item) => isUnnest(item) && !item.alias)) {
-    throw invalidSpec('with DISTINCT, give unnest() a name, or unnest in a subquery');
+  if (written.some((key) => isUnnest(key) || isVolatile(key))) {
+    if (targets.length === 0) return planDeduplicate(planner, await workedOutFirst(planner, flat));
+    if (targets.some(isVolatile)) {
+      throw invalidSpec(
+        'DISTINCT ON would draw a random key twice. Make it a column in a subquery',
+      );
+    }
   }
 
   const preparation = new Preparation(planner, flat);
@@ -46,7 +53,7 @@ export async function planDeduplicate(planner: StepPlanner, flat: FlatSelect): P
     ...planner.operationOver([prepared], watermark),
     inputs: [{ ...planner.inputFrom(prepared, keys), timeColumn }],
     timeIsKey,
-    columns: prepared.columns.filter(({ name }) => !name.startsWith('#')),
+    columns: prepared.columns.filter(({ name }) => !isReserved(name)),
     summary: {
       operation: 'deduplicate',
       bound: timeIsKey
@@ -66,4 +73,12 @@ export async function planDeduplicate(planner: StepPlanner, flat: FlatSelect): P
     aggregates: [],
     inOrder: true,
   });
+}
+
+/** Outputs that could not be worked out a second time as keys become plain columns first. */
+async function workedOutFirst(planner: StepPlanner, flat: FlatSelect): Promise<FlatSelect> {
+  const rows = await planTransform(planner, { ...flat, query: { ...flat.query, modifiers: [] } });
+  const from = baseTable(rows.name, rows.name);
+  const items = rows.columns.map(({ name }) => aliased(columnRef(rows.name, name), name));
+  return { query: select(items, from), scope: scopeOver(rows, from) };
 }

@@ -5,33 +5,33 @@ import { invalidSpec } from '../errors.ts';
 import { columnDefinitions } from '../sql/columns.ts';
 import { quoteName } from '../sql/quote.ts';
 import type { Query, Table } from '../sql/syntax.ts';
-import { freeTablesIn, Names, pointAt, replaceFreeTables } from './names.ts';
+import { aliasesOf, freeTablesIn, pointAt, replaceFreeTables } from './names.ts';
 import { FINAL_ROW, type Gather, MODE_BITS } from './plan.ts';
 import type { StepPlanner } from './planner.ts';
 import { onlyStream } from './project.ts';
 import type { FlatSelect } from './qualify.ts';
-import { leastOf, NOT_AN_AGGREGATE, type Relation, type Stream } from './relation.ts';
-import { planWindow } from './window.ts';
+import { leastOf, NOT_AN_AGGREGATE, type Stream } from './relation.ts';
+import { windowAsQuery } from './window.ts';
 
-export async function planPerBatch(planner: StepPlanner, query: Query): Promise<Stream> {
-  const names = new Names(planner);
-  const relations = new Map<Table, Relation>();
-  for (const table of freeTablesIn(query)) {
-    if (table.type === 'BASE_TABLE') relations.set(table, names.find(table.table_name));
-    if (table.type === 'TABLE_FUNCTION')
-      relations.set(table, await planWindow(planner, table.function, (name) => names.find(name)));
+export async function planPerBatch(planner: StepPlanner, written: Query): Promise<Stream> {
+  const windows = new Map<Table, Table>();
+  for (const table of freeTablesIn(written)) {
+    if (table.type !== 'TABLE_FUNCTION') continue;
+    const subquery = { node: await windowAsQuery(planner, table.function) };
+    windows.set(table, { type: 'SUBQUERY', subquery, ...aliasesOf(table) });
   }
-  const streams = [...new Set(relations.values())].filter((relation) => relation.kind === 'stream');
-  if (streams.length === 0) throw invalidSpec('with scope: batch, a step has to read a stream');
-  if (streams.some(({ openSessions }) => openSessions))
-    throw invalidSpec('session() does not work with scope: batch');
+  const query = replaceFreeTables(written, (table) => windows.get(table) ?? table);
+
+  const streams = new Set<Stream>();
   const resolved = replaceFreeTables(query, (table) => {
-    const relation = relations.get(table);
-    return relation
-      ? pointAt(table, relation.kind === 'stream' ? gatheredName(planner, relation) : relation.name)
-      : table;
+    if (table.type !== 'BASE_TABLE') return table;
+    const relation = planner.read(table.table_name);
+    if (relation.kind === 'lookup') return pointAt(table, relation.name);
+    streams.add(relation);
+    return pointAt(table, gatheredName(planner, relation));
   });
-  return planGather(planner, streams, resolved, 'append', NOT_AN_AGGREGATE);
+  if (streams.size === 0) throw invalidSpec('with scope: batch, a step has to read a stream');
+  return planGather(planner, [...streams], resolved, 'append', NOT_AN_AGGREGATE);
 }
 
 export function planOverWholeResult(
@@ -63,11 +63,7 @@ async function planGather(
   refusals: Stream['refusals'],
 ): Promise<Stream> {
   const inputs = streams.map((stream) => {
-    planner.planner.demand(
-      stream,
-      mode,
-      mode === 'append' ? 'scope: batch reads final rows, and ' : '',
-    );
+    planner.demand(stream, mode, mode === 'append' ? 'scope: batch reads final rows, and ' : '');
     return {
       relation: stream.name,
       columns: stream.columns,
@@ -78,7 +74,7 @@ async function planGather(
     };
   });
   for (const { gatheredAs, columns } of inputs) {
-    await planner.planner.connection.run(
+    await planner.connection.run(
       `CREATE OR REPLACE TABLE ${quoteName(gatheredAs)} (${columnDefinitions(columns)})`,
     );
   }

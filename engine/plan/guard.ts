@@ -28,20 +28,27 @@ const CATALOGS = words('main system pg_catalog');
 
 export function guard(query: Query): Query {
   checkQuery(query);
-  return mapChildren(query, (child) => visit(child, 1));
+  return mapChildren(query, (child) => visit(child, 1, false));
 }
 
-function visit(node: object, depth: number): object {
+function visit(node: object, depth: number, collecting: boolean): object {
   if (depth > MAX_DEPTH) throw invalidSpec('the SQL is nested too deeply. Split it into steps');
+  // The parser turns ARRAY(SELECT ...) into array_agg(#1).
+  if (collecting && 'class' in node && node.class === 'POSITIONAL_REFERENCE') return node;
   if (isQuery(node)) checkQuery(node);
   if (isTable(node)) checkTable(node);
   const checked = isExpression(node) ? checkExpression(node) : node;
-  return mapChildren(checked, (child) => visit(child, depth + 1));
+  const collects = 'function_name' in checked && checked.function_name === 'array_agg';
+  return mapChildren(checked, (child) => visit(child, depth + 1, collecting || collects));
 }
 
 /** The engine's own columns, and the row numbers by which it keeps order. */
+export function isReserved(name: string): boolean {
+  return /^(#[a-z]|rowid$)/.test(foldName(name));
+}
+
 export function checkColumnNames(names: readonly string[]): void {
-  const reserved = names.find((name) => /^(#[a-z]|rowid$)/.test(foldName(name)));
+  const reserved = names.find(isReserved);
   if (reserved) throw invalidSpec(`the column name ${reserved} is reserved. Use another`);
 }
 

@@ -109,19 +109,14 @@ async function shiftedTime(
   const [first, second] = expression.arguments.map((each) => each.expression);
   if (!first || !second) return undefined;
   const sign = expression.function_name === '+' ? 1 : -1;
-  const orders =
-    sign > 0
-      ? ([
-          [first, second],
-          [second, first],
-        ] as const)
-      : ([[first, second]] as const);
-  for (const [base, interval] of orders) {
+  const readings = [{ base: first, interval: second }];
+  if (sign > 0) readings.push({ base: second, interval: first });
+  for (const { base, interval } of readings) {
     const shifted = await shiftedTime(planner, scope, base);
     const length = shifted && (await measureInterval(planner, interval));
     if (!shifted || !length) continue;
     const byCalendar =
-      (length.days !== 0 || length.months !== 0) && planner.planner.spec.timeZone !== 'UTC';
+      (length.days !== 0 || length.months !== 0) && planner.spec.timeZone !== 'UTC';
     return {
       ...shifted,
       offsetUs: shifted.offsetUs + sign * (length.micros + length.months * 30 * DAY_US),

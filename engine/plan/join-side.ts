@@ -1,5 +1,6 @@
 // One stream of a join: what is prepared of its rows, and what its columns are afterwards.
 import { allOf, columnRef, select } from '../sql/build.ts';
+import { findNamed } from '../sql/columns.ts';
 import type { Expression, Table } from '../sql/syntax.ts';
 import type { Timed } from './join-bounds.ts';
 import { ELIGIBLE, type JoinSide, type Key, type StreamJoin, TIME } from './plan.ts';
@@ -26,12 +27,16 @@ export async function planJoinSide(planner: StepPlanner, draft: SideDraft): Prom
     scope: scopeOver(stream, table, table.alias),
   });
   for (const { name } of stream.columns) preparation.add(name, columnRef(table.alias, name));
+  const eligible = allOf(draft.ownConditions);
   for (const [index, { expression, type }] of draft.keys.entries()) {
-    await preparation.derive(`#key${index}`, expression, (key) => `CAST(${key} AS ${type})`);
+    // A condition on this side may be there to keep out rows whose key cannot be worked out.
+    const guard = eligible && mayFail(stream, expression, type) && (await planner.text(eligible));
+    await preparation.derive(`#key${index}`, expression, (key) =>
+      guard ? `CASE WHEN ${guard} THEN CAST(${key} AS ${type}) END` : `CAST(${key} AS ${type})`,
+    );
   }
   const toMicros = rowTimeSql(timed?.time);
   if (timed && toMicros) await preparation.derive(TIME, timed.column, toMicros);
-  const eligible = allOf(draft.ownConditions);
   if (eligible)
     await preparation.derive(ELIGIBLE, eligible, (condition) => `(${condition}) IS TRUE`);
   const prepared = await preparation.plan();
@@ -46,6 +51,10 @@ export async function planJoinSide(planner: StepPlanner, draft: SideDraft): Prom
     carried: stream.columns,
     reachUs: Number.isFinite(reachUs) ? reachUs : undefined,
   };
+}
+
+function mayFail({ columns }: Stream, key: Expression, type: string): boolean {
+  return key.class !== 'COLUMN_REF' || findNamed(columns, key.column_names[1] ?? '')?.type !== type;
 }
 
 export function outputName(alias: string, column: string): string {

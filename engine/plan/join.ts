@@ -1,9 +1,9 @@
 // A join of two streams.
 import { invalidSpec } from '../errors.ts';
-import { allOf, baseTable, coalesce, columnRef, select } from '../sql/build.ts';
+import { allOf, coalesce, columnRef, select } from '../sql/build.ts';
 import { findNamed } from '../sql/columns.ts';
 import type { Expression, Join, Table } from '../sql/syntax.ts';
-import { conjunctsOf, expressionsIn, isExpression, mapChildren, rewrite } from '../sql/tree.ts';
+import { conjunctsOf, isExpression, mapChildren, rewrite } from '../sql/tree.ts';
 import { findTimeBounds, type Timed } from './join-bounds.ts';
 import {
   heldBackUs,
@@ -12,12 +12,14 @@ import {
   type SideDraft,
   timesAfterJoin,
 } from './join-side.ts';
+import { outputTable } from './output-table.ts';
 import type { StreamJoin } from './plan.ts';
 import { type StepPlanner, twoOperations } from './planner.ts';
 import { holds, scopeOver, streamEntries } from './project.ts';
 import { type FlatSelect, mapClauses, sharesNames, tablesUsedBy } from './qualify.ts';
 import { leastOf, NOT_AN_AGGREGATE, passedOn, type Stream } from './relation.ts';
 import type { Scope } from './scope.ts';
+import { hasSubquery, isCollated, isVolatile } from './traits.ts';
 import { rowTimeSql } from './window.ts';
 
 const TYPES = ['INNER', 'LEFT', 'RIGHT', 'FULL', 'SEMI'] as const;
@@ -93,10 +95,6 @@ export async function planJoin(planner: StepPlanner, flat: FlatSelect): Promise<
   return remainderOver(output, { query: { ...query, where_clause }, scope }, join);
 }
 
-function hasSubquery(expression: Expression): boolean {
-  return expressionsIn(expression).some((node) => node.class === 'SUBQUERY');
-}
-
 function joinOf(table: Table, left: string, right: string): Join {
   if (table.type === 'JOIN') {
     if (table.left.alias === left && table.right.alias === right) return table;
@@ -116,8 +114,10 @@ async function draftSides(
   conditions: readonly Expression[],
 ): Promise<Pair<SideDraft>> {
   const tables = [join.left, join.right] as const;
+  // What is prepared for one side is worked out again when the two meet.
   const isOver = (expression: Expression, side: 0 | 1): boolean =>
-    !hasSubquery(expression) && tablesUsedBy(scope, expression).join() === tables[side].alias;
+    tablesUsedBy(scope, expression).join() === tables[side].alias &&
+    !(hasSubquery(expression) || isVolatile(expression) || isCollated(expression));
 
   const equal = conditions.flatMap((condition): Pair<Expression>[] => {
     if (
@@ -134,15 +134,8 @@ async function draftSides(
       `a stream join needs equal keys, such as ON ${join.left.alias}.id = ${join.right.alias}.id`,
     );
   }
-  const cross: Join = { ...join, join_type: 'INNER', ref_type: 'CROSS', condition: null };
-  const met = await planner.bind(
-    await planner.print(
-      select(
-        equal.map((pair) => coalesce(...pair)),
-        cross,
-      ),
-    ),
-  );
+  const types: string[] = [];
+  for (const pair of equal) types.push(await comparedAs(planner, join, pair));
 
   const bounds = await findTimeBounds(planner, scope, join.left.alias, conditions);
   // Without a bound, rows can still be late if both sides have an event time.
@@ -153,7 +146,7 @@ async function draftSides(
   const draft = (side: 0 | 1, timed: Timed | undefined, reachUs: number): SideDraft => ({
     table: tables[side],
     stream: streams[side],
-    keys: equal.map((pair, index) => ({ expression: pair[side], type: met[index]?.type ?? '' })),
+    keys: equal.map((pair, index) => ({ expression: pair[side], type: types[index] ?? '' })),
     ownConditions: conditions.filter((condition) => isOver(condition, side)),
     timed,
     reachUs,
@@ -163,11 +156,28 @@ async function draftSides(
     : [draft(0, rightTime && leftTime, Infinity), draft(1, leftTime && rightTime, Infinity)];
 }
 
+/** The type in which two keys are compared. Text is read as the other side's type. */
+async function comparedAs(
+  planner: StepPlanner,
+  join: Join,
+  pair: Pair<Expression>,
+): Promise<string> {
+  const cross: Join = { ...join, join_type: 'INNER', ref_type: 'CROSS', condition: null };
+  const typesOf = async (items: readonly Expression[]): Promise<string[]> =>
+    (await planner.bind(await planner.print(select(items, cross)))).map(({ type }) => type);
+  const [common = ''] = await typesOf([coalesce(...pair)]).catch(async () => {
+    const types = await typesOf(pair);
+    if (types.includes('VARCHAR')) return types.filter((type) => type !== 'VARCHAR');
+    throw invalidSpec(
+      `the join compares ${types.join(' with ')}. CAST one key to the other's type`,
+    );
+  });
+  return common;
+}
+
 function checkBounded(type: StreamJoin['type'], [left, right]: Pair<SideDraft>): void {
-  const waiting = { INNER: [], LEFT: [left], SEMI: [left], RIGHT: [right], FULL: [left, right] }[
-    type
-  ];
-  if (waiting.every(({ reachUs }) => Number.isFinite(reachUs))) return;
+  const waiting = { INNER: [], LEFT: [left], SEMI: [left], RIGHT: [right], FULL: [left, right] };
+  if (waiting[type].every(({ reachUs }) => Number.isFinite(reachUs))) return;
   const [a, b] = [left, right].map(
     ({ table, timed }) => `${table.alias}.${timed?.time.name ?? 'ts'}`,
   );
@@ -177,8 +187,8 @@ function checkBounded(type: StreamJoin['type'], [left, right]: Pair<SideDraft>):
   );
 }
 
-function remainderOver(output: Stream, { query, scope }: FlatSelect, join: Join): FlatSelect {
-  const table = baseTable(output.name, output.name);
+function remainderOver(output: Stream, flat: FlatSelect, join: Join): FlatSelect {
+  const { query, scope } = flat;
   const stored = (node: Expression): Expression | undefined => {
     const column =
       node.class === 'COLUMN_REF' &&
@@ -188,6 +198,10 @@ function remainderOver(output: Stream, { query, scope }: FlatSelect, join: Join)
   };
   const over = (expression: Expression): Expression =>
     rewrite(expression, stored, (subquery) => sharesNames(scope, subquery));
+  const isJoined = (name: string): boolean => holds(join, name);
+  const table = outputTable(output, flat, (column) =>
+    tablesUsedBy(scope, column).every(isJoined) ? over(column) : undefined,
+  );
   const inFrom = (node: object): object => {
     if (node === join) return table;
     return isExpression(node) ? over(node) : mapChildren(node, inFrom);

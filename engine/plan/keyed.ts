@@ -24,7 +24,7 @@ const MESSAGE_NUMBER: Column = { name: 'message_number', type: 'BIGINT' };
 
 export async function planProcess(planner: StepPlanner, spec: ProcessSpec): Promise<Stream> {
   const { keyed } = await prepare(planner, spec);
-  const columns = await at('schema', () => parseSchema(planner.planner.connection, spec.schema));
+  const columns = await at('schema', () => parseSchema(planner.connection, spec.schema));
   const hasWatermark = keyed.watermark.length > 0;
   if (spec.timers === 'watermark' && !hasWatermark) throw noWatermark('timers: watermark', spec);
   if (spec.eventTime && !hasWatermark) throw noWatermark('eventTime', spec);
@@ -36,7 +36,7 @@ export async function planProcess(planner: StepPlanner, spec: ProcessSpec): Prom
     script: await at('code', () => compileCode(spec.code)),
     timers: spec.timers ?? (hasWatermark ? 'watermark' : 'clock'),
     eventTime,
-    onError: errorPolicyOf(planner.planner.spec, planner.step.onError),
+    onError: errorPolicyOf(planner.spec, planner.step.onError),
     summary: {
       operation: `process, in order of ${orderOf(spec)}`,
       bound: planner.step.stateTtl

@@ -40,8 +40,13 @@ export class Names {
 
 /** The table under its present alias, reading another relation. */
 export function pointAt(table: Table, relation: string): Table {
+  return { ...baseTable(relation), ...aliasesOf(table) };
+}
+
+/** What is written after a table, and stays when something else is read in its place. */
+export function aliasesOf(table: Table): Pick<Table, 'alias' | 'sample' | 'column_name_alias'> {
   const { sample, column_name_alias = [] } = table;
-  return { ...baseTable(relation, table.alias || impliedAlias(table)), sample, column_name_alias };
+  return { alias: table.alias || impliedAlias(table), sample, column_name_alias };
 }
 
 /** A windowed stream still goes by its name. */

@@ -64,14 +64,18 @@ export class Planner {
 
 /** Adds one step's nodes to the Plan. */
 export class StepPlanner {
-  readonly planner: Planner;
+  readonly connection: Connection;
+  readonly spec: QuerySpec;
   readonly step: StepSpec;
   readonly reads = new Set<string>();
+  readonly #whole: Planner;
   #named = 0;
 
-  constructor(planner: Planner, step: StepSpec) {
-    this.planner = planner;
+  constructor(whole: Planner, step: StepSpec) {
+    this.connection = whole.connection;
+    this.spec = whole.spec;
     this.step = step;
+    this.#whole = whole;
   }
 
   /** No declared name holds a `#`. */
@@ -81,9 +85,9 @@ export class StepPlanner {
 
   /** A source, a table or an earlier step. */
   read(name: string): Relation {
-    const relation = this.planner.declared.get(foldName(name));
+    const relation = this.#whole.declared.get(foldName(name));
     if (!relation) {
-      const known = [...this.planner.declared.keys()].join(', ');
+      const known = [...this.#whole.declared.keys()].join(', ');
       throw invalidSpec(
         `there is no source, table or earlier step named ${name} (there are: ${known})`,
       );
@@ -93,20 +97,18 @@ export class StepPlanner {
   }
 
   print(query: Query): Promise<string> {
-    return printQuery(this.planner.connection, query);
+    return printQuery(this.connection, query);
   }
 
   text(expression: Expression): Promise<string> {
-    return printExpression(this.planner.connection, expression);
+    return printExpression(this.connection, expression);
   }
 
   /** The columns that users see of a SELECT. Columns of one name are told apart as DuckDB does. */
   async bind(sql: string): Promise<Column[]> {
     try {
-      const columns = await this.planner.connection.describe(`SELECT * FROM (${sql})`);
-      return columns
-        .filter(({ name }) => name !== POSITION && name !== MODES)
-        .map(({ name, type }) => ({ name, type: type === '"NULL"' ? 'INTEGER' : type }));
+      const columns = await this.connection.describe(`SELECT * FROM (${sql})`);
+      return columns.filter(({ name }) => name !== POSITION && name !== MODES);
     } catch (error) {
       throw invalidSpec(plainMessage(error));
     }
@@ -117,18 +119,22 @@ export class StepPlanner {
     if (earlier && isOperation(node) && node.kind !== 'gather') {
       throw twoOperations(this.step.name, earlier.summary.operation, node.summary.operation);
     }
-    this.planner.nodes.push(node);
-    await this.planner.create(relation);
+    this.#whole.nodes.push(node);
+    await this.#whole.create(relation);
     return relation;
   }
 
   operation(): Operation | undefined {
-    return this.planner.nodes.filter(isOperation).find(({ step }) => step === this.step.name);
+    return this.#whole.nodes.filter(isOperation).find(({ step }) => step === this.step.name);
+  }
+
+  demand(stream: Stream, mode: OutputMode, context: string): void {
+    this.#whole.demand(stream, mode, context);
   }
 
   /** Only final rows may feed a stateful operation. */
   inputFrom(stream: Stream, keys: readonly Key[]): OperationInput {
-    this.planner.demand(stream, 'append', 'only final rows can feed a stateful step, and ');
+    this.demand(stream, 'append', 'only final rows can feed a stateful step, and ');
     const bounds = stream.times.flatMap(({ name, window }) =>
       window ? [{ name, role: window.role, shape: window.shape }] : [],
     );

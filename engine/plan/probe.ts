@@ -13,7 +13,7 @@ export async function planProbe(
   query: Select,
   stream: string,
 ): Promise<string | undefined> {
-  const { connection, spec } = planner.planner;
+  const { connection, spec } = planner;
   if (errorPolicyOf(spec, planner.step.onError) === 'fail') return undefined;
   const outputs = await planner.text(
     call('hash', ...query.select_list.map((item) => ({ ...item, alias: '' }))),

@@ -9,9 +9,9 @@ import { type Key, MODES, POSITION, RECORD } from './plan.ts';
 import type { StepPlanner } from './planner.ts';
 import { planProbe } from './probe.ts';
 import { clauseExpressions, type FlatSelect } from './qualify.ts';
-import { leastOf, type Stream, type TimeColumn } from './relation.ts';
+import { hasWatermark, leastOf, type Stream, type TimeColumn } from './relation.ts';
 import { type Entry, type Scope, timeOf, wholeRow } from './scope.ts';
-import { asEventTime } from './window.ts';
+import { asEventTime, commonTime } from './window.ts';
 
 export function streamEntries(scope: Scope): (Entry & { stream: Stream })[] {
   return scope.entries.flatMap(({ stream, ...entry }) => (stream ? [{ ...entry, stream }] : []));
@@ -83,8 +83,11 @@ export function timesAmong(scope: Scope, items: readonly Expression[]): TimeColu
     const time = timeOf(scope, item);
     if (time) return [{ ...time, name: item.alias }];
     const choices = choicesOf(item).map((choice) => timeOf(scope, choice));
-    const watermark = leastOf(choices.map(asEventTime));
-    return watermark.length > 0 ? [{ name: item.alias, watermark }] : [];
+    if (choices.length === 0 || !choices.every(hasWatermark)) return [];
+    // least() and greatest() could take a start from one window and an end from another.
+    return item.class === 'OPERATOR'
+      ? [commonTime(item.alias, choices)]
+      : [{ name: item.alias, watermark: leastOf(choices.map(asEventTime)) }];
   });
 }
 
@@ -112,7 +115,7 @@ export class Preparation {
   /** Adds SQL of our own around one of the user's expressions. */
   async derive(name: string, from: Expression, sql: (from: string) => string): Promise<void> {
     const text = sql(await this.#planner.text(from));
-    this.add(name, await parseExpression(this.#planner.planner.connection, text));
+    this.add(name, await parseExpression(this.#planner.connection, text));
   }
 
   /** The name of a column that holds the expression: a new one, unless it is there already. */
@@ -128,7 +131,7 @@ export class Preparation {
 
   plan(): Promise<Stream> {
     const { query, scope } = this.#flat;
-    const record = this.#planner.planner.spec.deadLetters
+    const record = this.#planner.spec.deadLetters
       ? [aliased(wholeRow(onlyStream(scope)), RECORD)]
       : [];
     const items = [...this.#items, ...record];

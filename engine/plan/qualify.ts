@@ -1,10 +1,11 @@
 // Rewrites a SELECT so that it means the same out of its context: each column as `table.column`, and
 // each use of an output's name or number replaced by that output. Equal things then look equal.
 import { invalidSpec } from '../errors.ts';
-import { aliased } from '../sql/build.ts';
-import { foldName, sameName } from '../sql/columns.ts';
-import type { Expression, Modifier, Query, Select, Table } from '../sql/syntax.ts';
+import { aliased, coalesce } from '../sql/build.ts';
+import { findNamed, foldName, sameName } from '../sql/columns.ts';
+import type { Expression, Modifier, Query, Select, Star, Table } from '../sql/syntax.ts';
 import {
+  childrenOf,
   expressionsIn,
   isExpression,
   isTable,
@@ -12,8 +13,11 @@ import {
   nodesIn,
   rewrite,
 } from '../sql/tree.ts';
+import { isAggregateCall } from './aggregate-functions.ts';
 import type { StepPlanner } from './planner.ts';
 import { expandStar, resolve, type Scope } from './scope.ts';
+
+const MAX_COPIED_NODES = 50_000;
 
 export interface FlatSelect {
   readonly query: Select;
@@ -28,9 +32,11 @@ export async function qualify(
   const expanded = written.select_list.flatMap((item) =>
     item.class === 'STAR' && !item.columns ? expandStar(scope, item) : [item],
   );
-  checkStars(expanded);
+  const spelledOut = { ...written, select_list: expanded };
+  checkStars(spelledOut);
+  checkGrowth(scope, spelledOut);
   // Bound as it was written, so that DuckDB's errors are about what the author wrote.
-  const columns = await planner.bind(await planner.print({ ...written, select_list: expanded }));
+  const columns = await planner.bind(await planner.print(spelledOut));
 
   const items: Expression[] = [];
   const named = (name: string): Expression | undefined =>
@@ -44,12 +50,20 @@ export async function qualify(
       if (parameters.includes(foldName(node.column_names[0] ?? ''))) return node;
       return resolve(scope, node) ?? named(node.column_names.join('.'));
     });
+  // In `count(*) AS clicks FROM clicks ... HAVING clicks > 1`, the output goes before the table.
+  const inHaving = (condition: Expression): Expression =>
+    rewrite(condition, (node) => {
+      if (isAggregateCall(node) || node.class === 'LAMBDA') return qualified(node);
+      if (node.class !== 'COLUMN_REF') return undefined;
+      const name = node.column_names.join('.');
+      return (findNamed(scope.visible, name) ? undefined : named(name)) ?? qualified(node);
+    });
 
   // unnest() of a struct gives several columns, and then names cannot be matched up by position.
   const oneToOne = columns.length === expanded.length;
   for (const [index, item] of expanded.entries()) {
     const implied = item.class === 'COLUMN_REF' ? item.column_names.at(-1) : '';
-    const name = oneToOne && !isUnnest(item) ? columns[index]?.name : item.alias || implied;
+    const name = oneToOne ? columns[index]?.name : item.alias || implied;
     items.push(aliased(qualified(item), name ?? ''));
   }
 
@@ -59,20 +73,30 @@ export async function qualify(
       : undefined;
   const outputFirst = (key: Expression): Expression => {
     const output = key.class === 'COLUMN_REF' ? named(key.column_names.join('.')) : numbered(key);
-    return aliased(output ?? qualified(key), '');
+    return output ?? qualified(key);
   };
   const inModifier = (modifier: Modifier): Modifier => {
     if (modifier.type === 'LIMIT_MODIFIER') return modifier;
     if (modifier.type === 'DISTINCT_MODIFIER') {
-      return { ...modifier, distinct_on_targets: modifier.distinct_on_targets.map(outputFirst) };
+      return {
+        ...modifier,
+        distinct_on_targets: modifier.distinct_on_targets.map(outputFirst).map(asKey),
+      };
     }
     const orders = modifier.orders.flatMap((order) => {
       const keys = order.expression.class === 'STAR' ? items : [outputFirst(order.expression)];
-      return keys.map((key) => ({ ...order, expression: aliased(key, '') }));
+      return keys.map((key) => ({ ...order, expression: asKey(key) }));
     });
     return { ...modifier, orders };
   };
   const inJoins = (table: Table): Table => {
+    if (table.type === 'TABLE_FUNCTION') {
+      const args = table.function.arguments.map((each) => ({
+        ...each,
+        expression: qualified(each.expression),
+      }));
+      return { ...table, function: { ...table.function, arguments: args } };
+    }
     if (table.type !== 'JOIN') return table;
     const condition = table.condition && qualified(table.condition);
     return { ...table, left: inJoins(table.left), right: inJoins(table.right), condition };
@@ -86,19 +110,48 @@ export async function qualify(
     group_expressions: written.group_expressions.map((key) =>
       aliased(numbered(key) ?? qualified(key), ''),
     ),
-    having: written.having && qualified(written.having),
+    having: written.having && inHaving(written.having),
     qualify: written.qualify && qualified(written.qualify),
     modifiers: written.modifiers.map(inModifier),
   };
   return { query, scope };
 }
 
-function checkStars(items: readonly Expression[]): void {
-  const isPattern = (item: Expression): boolean =>
-    item.class === 'STAR'
-      ? item.columns
-      : expressionsIn(item).some((node) => node.class === 'STAR');
-  if (items.some(isPattern)) {
+/** A constant by itself would be read as the number of an output. */
+function asKey(expression: Expression): Expression {
+  const key = aliased(expression, '');
+  return key.class === 'CONSTANT' ? coalesce(key) : key;
+}
+
+/** Each use of an output's name copies it, in DuckDB too, so a chain can double at every link. */
+function checkGrowth(scope: Scope, query: Select): void {
+  const sizes = new Map<string, number>();
+  const copiedInto = (tree: object): number =>
+    expressionsIn(tree).reduce((sum, node) => {
+      if (node.class !== 'COLUMN_REF') return sum;
+      const size = sizes.get(foldName(node.column_names.join('.')));
+      return size && !resolve(scope, node) ? sum + size : sum;
+    }, 0);
+  for (const item of query.select_list) {
+    sizes.set(foldName(item.alias), expressionsIn(item).length + copiedInto(item));
+  }
+  if (copiedInto(childrenOf(query)) > MAX_COPIED_NODES) {
+    throw invalidSpec(
+      'outputs build on one another too many times over. Work some of them out in a subquery, or in an earlier step',
+    );
+  }
+}
+
+/** A star that is left to DuckDB would take in the columns that rows carry for the engine. */
+function checkStars(query: Select): void {
+  const orders = query.modifiers.flatMap((each) =>
+    each.type === 'ORDER_MODIFIER' ? each.orders : [],
+  );
+  const isStruct = (star: Star): boolean => !star.columns && query.select_list.includes(star);
+  const isAll = (star: Star): boolean =>
+    star.columns && !star.expr && orders.some(({ expression }) => expression === star);
+  const stars = expressionsIn(childrenOf(query)).filter((node) => node.class === 'STAR');
+  if (!stars.every((star) => isStruct(star) || isAll(star))) {
     throw invalidSpec(
       'COLUMNS() and patterns over * are not supported on a stream. List the columns, or use * EXCLUDE',
     );

@@ -12,6 +12,7 @@ import {
   textConstant,
 } from '../sql/build.ts';
 import { type Column, findNamed, foldName, sameName } from '../sql/columns.ts';
+import { shapeOf } from '../sql/shape.ts';
 import type { ColumnRef, Expression, Join, Star, Table } from '../sql/syntax.ts';
 import type { StepPlanner } from './planner.ts';
 import type { Stream, TimeColumn } from './relation.ts';
@@ -162,7 +163,7 @@ export function resolve(
 function fieldOf(struct: Expression, field: string): Expression {
   return {
     class: 'OPERATOR',
-    type: 'ARRAY_EXTRACT',
+    type: 'STRUCT_EXTRACT',
     alias: '',
     children: [struct, textConstant(field)],
   };
@@ -175,10 +176,25 @@ export function wholeRow(entry: Entry): Expression {
   );
 }
 
+/** What `name.*` stands for: a table's columns, or a struct's fields. */
+function membersOf(scope: Scope, name: string): Visible[] | undefined {
+  const entry = findNamed(scope.entries, name);
+  if (entry) return visibleIn(entry);
+  const [struct, namesake] = scope.visible.filter((column) => sameName(column.name, name));
+  if (!struct || namesake) return undefined;
+  const columns = findNamed(scope.entries, struct.table)?.columns ?? [];
+  const shape = shapeOf(findNamed(columns, name)?.type ?? '');
+  if (shape.kind !== 'struct') return undefined;
+  return shape.fields.map((field) => ({
+    name: field.name,
+    table: name,
+    expression: fieldOf(struct.expression, field.name),
+  }));
+}
+
 export function expandStar(scope: Scope, written: Star): Expression[] {
-  const entry = findNamed(scope.entries, written.relation_name);
-  if (written.relation_name && !entry) return [written];
-  const columns = entry ? visibleIn(entry) : scope.visible;
+  const columns = written.relation_name ? membersOf(scope, written.relation_name) : scope.visible;
+  if (!columns) return [written];
   const excluded = [
     ...written.exclude_list.map((column) => ({ table: '', column })),
     ...written.qualified_exclude_list,

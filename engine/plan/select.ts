@@ -1,7 +1,6 @@
 // Decides which operation a flat SELECT is. Whatever is not recognised is refused.
 import { invalidSpec } from '../errors.ts';
 import type { Select } from '../sql/syntax.ts';
-import { isExpression, nodesIn } from '../sql/tree.ts';
 import { planAggregate, sessionNotGrouped } from './aggregate.ts';
 import { planDeduplicate } from './deduplicate.ts';
 import { planOverWholeResult } from './gather.ts';
@@ -13,17 +12,14 @@ import { clauseExpressions, type FlatSelect, qualify } from './qualify.ts';
 import { planRanking } from './ranking.ts';
 import type { Stream } from './relation.ts';
 import { scopeOf, withAliases } from './scope.ts';
+import { isCollated } from './traits.ts';
 
 export async function planSelect(
   planner: StepPlanner,
   query: Select,
   streams: ReadonlyMap<string, Stream>,
 ): Promise<Stream> {
-  // A collation would stick to a column, but not to the hash that finds the column's state.
-  const outputs = [query.select_list, query.group_expressions, query.from_table];
-  if (nodesIn(outputs).some((node) => isExpression(node) && node.class === 'COLLATE')) {
-    throw invalidSpec('COLLATE works only in WHERE and ORDER BY. Use lower() or strip_accents()');
-  }
+  checkCollations(query);
   const from_table = withAliases(query.from_table);
   const scope = await scopeOf(planner, from_table, streams);
   let flat = await qualify(planner, { ...query, from_table }, scope);
@@ -35,6 +31,16 @@ export async function planSelect(
   if (joinsStreams) flat = await planJoin(planner, flat);
   if (isGrouped(flat.query)) flat = await planAggregate(planner, flat);
   return planRest(planner, flat);
+}
+
+function checkCollations(query: Select): void {
+  const modifiers = query.modifiers.filter(({ type }) => type !== 'ORDER_MODIFIER');
+  const calls = clauseExpressions(query).filter(isAggregateCall);
+  if (isCollated([{ ...query, where_clause: null, modifiers }, calls])) {
+    throw invalidSpec(
+      'COLLATE works only in WHERE and ORDER BY, outside aggregates. Use lower() or strip_accents()',
+    );
+  }
 }
 
 async function planRest(planner: StepPlanner, flat: FlatSelect): Promise<Stream> {

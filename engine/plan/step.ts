@@ -32,7 +32,7 @@ async function planBody(planner: StepPlanner, step: StepSpec): Promise<Relation>
   const { sql = '', scope, process, reassemble } = step;
   if (process) return planProcess(planner, process);
   if (reassemble) return planReassemble(planner, reassemble);
-  const query = guard(await parseQuery(planner.planner.connection, sql));
+  const query = guard(await parseQuery(planner.connection, sql));
   return scope === 'batch'
     ? planPerBatch(planner, query)
     : lowerQuery(planner, query, new Names(planner));

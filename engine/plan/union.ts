@@ -1,9 +1,9 @@
 import { invalidSpec } from '../errors.ts';
 import { findNamed } from '../sql/columns.ts';
-import { quoteName } from '../sql/quote.ts';
-import type { StepPlanner } from './planner.ts';
-import { leastOf, type Relation, type Stream, type TimeColumn } from './relation.ts';
-import { asEventTime } from './window.ts';
+import { quoteName, quoteNames } from '../sql/quote.ts';
+import { CARRIED_COLUMNS, type StepPlanner } from './planner.ts';
+import { leastOf, type Relation, type Stream } from './relation.ts';
+import { commonTime } from './window.ts';
 
 /** A union is as slow as its slowest branch, and can be written only in the modes that all can. */
 export async function planUnion(
@@ -20,8 +20,12 @@ export async function planUnion(
   if (!byName && new Set(branches.map(({ columns }) => columns.length)).size > 1) {
     throw invalidSpec('the branches of a UNION have different numbers of columns');
   }
+  // A branch that is itself a union by name may have the carried columns among its own.
   const sql = branches
-    .map(({ name }) => `SELECT * FROM ${quoteName(name)}`)
+    .map(({ name, columns }) => {
+      const names = [...columns, ...CARRIED_COLUMNS].map((column) => column.name);
+      return `SELECT ${quoteNames(names)} FROM ${quoteName(name)}`;
+    })
     .join(byName ? ' UNION ALL BY NAME ' : ' UNION ALL ');
   const columns = await planner.bind(sql);
   const times = columns.flatMap((column, index) => {
@@ -51,19 +55,4 @@ export async function planUnion(
       inOrder: false,
     },
   );
-}
-
-/** A column stays a window's only if it is the same column of like windows in every branch. */
-function commonTime(name: string, parts: readonly TimeColumn[]): TimeColumn {
-  const window = parts[0]?.window;
-  const kinds = new Set(
-    parts.map((part) => JSON.stringify([part.window?.role, part.window?.shape])),
-  );
-  if (!window || kinds.size > 1) return { name, watermark: leastOf(parts.map(asEventTime)) };
-  const id = parts.map((part) => part.window?.id).join('+');
-  return {
-    name,
-    watermark: leastOf(parts.map(({ watermark }) => watermark)),
-    window: { ...window, id },
-  };
 }

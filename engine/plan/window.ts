@@ -1,8 +1,9 @@
 // `tumble`, `hop` and `session`: views that add a window's three columns to each row.
 import { invalidSpec } from '../errors.ts';
 import { findNamed, INSTANT } from '../sql/columns.ts';
-import { quoteName, quoteNames } from '../sql/quote.ts';
-import type { Call, Expression } from '../sql/syntax.ts';
+import { parseQuery } from '../sql/parse.ts';
+import { quoteName, quoteNames, quoteText } from '../sql/quote.ts';
+import type { Call, Expression, Query } from '../sql/syntax.ts';
 import {
   END,
   MODES,
@@ -13,7 +14,14 @@ import {
   type WindowRole,
 } from './plan.ts';
 import type { StepPlanner } from './planner.ts';
-import { hasWatermark, heldBack, type Relation, type Stream, type TimeColumn } from './relation.ts';
+import {
+  hasWatermark,
+  heldBack,
+  leastOf,
+  type Relation,
+  type Stream,
+  type TimeColumn,
+} from './relation.ts';
 import {
   DAY_US,
   endFrom,
@@ -31,6 +39,9 @@ const SIGNATURES = new Map([
   ['session', ['table', 'time', 'gap']],
 ]);
 
+/** A window's start, on the scale along which windows are evenly spaced. */
+const POINT = '#point';
+
 const MAX_WINDOWS_PER_ROW = 10_000;
 
 export const ROLES: readonly WindowRole[] = ['start', 'end', 'time'];
@@ -39,11 +50,14 @@ export function isWindowFunction({ function_name }: Call): boolean {
   return SIGNATURES.has(function_name);
 }
 
-export async function planWindow(
-  planner: StepPlanner,
-  call: Call,
-  lookUp: (name: string) => Relation,
-): Promise<Stream> {
+interface WindowCall {
+  readonly usage: string;
+  readonly table: string;
+  readonly column: string;
+  readonly shape: Window;
+}
+
+async function readCall(planner: StepPlanner, call: Call): Promise<WindowCall> {
   const parameters = SIGNATURES.get(call.function_name) ?? [];
   const usage = `${call.function_name}(${parameters.join(', ')})`;
   const [table, column, ...intervals] = call.arguments.map(({ expression }) => expression);
@@ -52,18 +66,44 @@ export async function planWindow(
     table?.class !== 'COLUMN_REF' ||
     column?.class !== 'COLUMN_REF'
   ) {
-    throw invalidSpec(`write ${usage}, with the names of a stream and of its time column`);
-  }
-  const input = lookUp(table.column_names.join('.'));
-  if (input.kind !== 'stream') throw invalidSpec(`${usage} takes a stream, not a table`);
-  const time = findNamed(input.columns, column.column_names.at(-1) ?? '');
-  if (time?.type !== INSTANT) {
     throw invalidSpec(
-      `${column.column_names.join('.')} is not a TIMESTAMP column of ${table.column_names[0]}`,
+      `write ${usage}, with the names of a stream and of its time column. A subquery gets a name from WITH`,
     );
   }
+  return {
+    usage,
+    table: table.column_names.join('.'),
+    column: column.column_names.at(-1) ?? '',
+    shape: await shapeOf(planner, call.function_name, intervals),
+  };
+}
 
-  const shape = await shapeOf(planner, call.function_name, intervals);
+/** For `scope: batch`: the call as a SELECT, in which its table may be any that SQL can name there. */
+export async function windowAsQuery(planner: StepPlanner, call: Call): Promise<Query> {
+  const { table, column, shape } = await readCall(planner, call);
+  if (shape.kind === 'session') throw invalidSpec('session() does not work with scope: batch');
+  const hidden = [START, END, POINT, ...ROLES.map((role) => `window_${role}`)].map(quoteText);
+  return parseQuery(
+    planner.connection,
+    `SELECT COLUMNS(lambda name: lower(name) NOT IN (${hidden.join(', ')})),
+       ${windowColumnsSql(quoteName(START), quoteName(END))}
+     FROM (${boundsSql(shape, quoteName(table), quoteName(column))})`,
+  );
+}
+
+export async function planWindow(
+  planner: StepPlanner,
+  call: Call,
+  lookUp: (name: string) => Relation,
+): Promise<Stream> {
+  const { usage, table, column, shape } = await readCall(planner, call);
+  const input = lookUp(table);
+  if (input.kind !== 'stream') throw invalidSpec(`${usage} takes a stream, not a table`);
+  const time = findNamed(input.columns, column);
+  if (time?.type !== INSTANT) {
+    throw invalidSpec(`${column} is not a TIMESTAMP column of ${table}`);
+  }
+
   const name = planner.nextName();
   const added = ROLES.map((role) => ({ name: `window_${role}`, type: INSTANT }));
   const kept = <T extends { name: string }>(all: readonly T[]): T[] =>
@@ -119,9 +159,10 @@ function boundsSql(shape: Window, input: string, time: string): string {
   const latest = floorTo(point, slideUs);
   const starts =
     sizeUs === slideUs ? latest : `unnest(range(${latest}, ${point} - ${sizeUs}, -${slideUs}))`;
+  const first = quoteName(POINT);
   return `
-    SELECT *, ${offScale(shape, '"#point"')} AS ${start}, ${offScale(shape, `"#point" + ${sizeUs}`)} AS ${end}
-    FROM (SELECT *, ${starts} AS "#point" FROM ${timed})`;
+    SELECT *, ${offScale(shape, first)} AS ${start}, ${offScale(shape, `${first} + ${sizeUs}`)} AS ${end}
+    FROM (SELECT *, ${starts} AS ${first} FROM ${timed})`;
 }
 
 async function shapeOf(
@@ -156,7 +197,7 @@ async function shapeOf(
     kind: 'fixed',
     sizeUs,
     slideUs,
-    local: wholeDays && planner.planner.spec.timeZone !== 'UTC',
+    local: wholeDays && planner.spec.timeZone !== 'UTC',
   };
 }
 
@@ -175,7 +216,7 @@ export async function measureInterval(
   const sql = `
     SELECT year(i) * 12 + month(i) AS months, day(i) AS days, epoch_us(i - to_months(months)) AS micros
     FROM (SELECT (${await planner.text(interval)})::INTERVAL AS i) WHERE i IS NOT NULL`;
-  const [row] = await planner.planner.connection.rows(sql).catch(() => []);
+  const [row] = await planner.connection.rows(sql).catch(() => []);
   return row && { months: Number(row.months), days: Number(row.days), micros: Number(row.micros) };
 }
 
@@ -187,4 +228,19 @@ export function rowTimeSql(time: TimeColumn | undefined): ((column: string) => s
   if (!hasWatermark(time) || asEventTime(time).length === 0) return undefined;
   const { window } = time;
   return window ? (column) => `${endFrom(window.shape, window.role, column)} - 1` : microsOf;
+}
+
+/** A column that takes each row's value from one of `parts`. It is a window's if they are alike. */
+export function commonTime(name: string, parts: readonly TimeColumn[]): TimeColumn {
+  const window = parts[0]?.window;
+  const kinds = new Set(
+    parts.map((part) => JSON.stringify([part.window?.role, part.window?.shape])),
+  );
+  if (!window || kinds.size > 1) return { name, watermark: leastOf(parts.map(asEventTime)) };
+  const id = parts.map((part) => part.window?.id).join('+');
+  return {
+    name,
+    watermark: leastOf(parts.map(({ watermark }) => watermark)),
+    window: { ...window, id },
+  };
 }

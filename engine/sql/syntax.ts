@@ -38,6 +38,8 @@ export interface Star extends Aliased {
   readonly class: 'STAR';
   readonly relation_name: string;
   readonly columns: boolean;
+  /** What `COLUMNS()` picks by. */
+  readonly expr?: Expression | null;
   readonly exclude_list: readonly string[];
   readonly qualified_exclude_list: readonly { readonly table: string; readonly column: string }[];
   readonly replace_list: readonly { readonly key: string; readonly value: Expression }[];

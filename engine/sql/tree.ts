@@ -60,11 +60,18 @@ export function rewrite(
   return visitExpression(root);
 }
 
+/** Nodes never change, and a wide SELECT compares each of its outputs with all the others. */
+const fingerprints = new WeakMap<Expression, string>();
+
 /** Equal for expressions that differ only in their alias, or in the letter case of columns. */
 export function fingerprint(expression: Expression): string {
-  return JSON.stringify({ ...expression, alias: '' }, (key, value: unknown) =>
-    key === 'column_names' && Array.isArray(value) ? value.map(foldName) : value,
-  );
+  const text =
+    fingerprints.get(expression) ??
+    JSON.stringify({ ...expression, alias: '' }, (key, value: unknown) =>
+      key === 'column_names' && Array.isArray(value) ? value.map(foldName) : value,
+    );
+  fingerprints.set(expression, text);
+  return text;
 }
 
 /** The conditions that AND joins. */

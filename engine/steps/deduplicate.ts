@@ -8,9 +8,9 @@ import { ARRIVAL, type Deduplicate, FINAL_ROW, POSITION } from '../plan/plan.ts'
 import { quoteName } from '../sql/quote.ts';
 import { HASH } from '../state/rows.ts';
 import {
-  behind,
   dueBy,
   isTimed,
+  knownToBeBehind,
   NEVER,
   ROW_TIME,
   ttlExpiry,
@@ -35,7 +35,7 @@ export function deduplicateOperator(node: Deduplicate): Operator {
       },
     ],
 
-    late: (_input, watermarkUs) => behind(input, watermarkUs),
+    late: (_input, watermarkUs) => knownToBeBehind(input, watermarkUs),
 
     map: (rows) => `
       SELECT ${list(namesOf(node.columns), keys, timed && ROW_TIME, position)}, ${rows.arrival} AS ${arrival}
@@ -47,9 +47,8 @@ export function deduplicateOperator(node: Deduplicate): Operator {
       const sameKey = keys
         .map((key) => `arrived.${key} IS NOT DISTINCT FROM seen.${key}`)
         .join(' AND ');
-      const expiry = node.timeIsKey
-        ? `${ROW_TIME} + 1`
-        : ttlExpiry(node, timed ? ROW_TIME : undefined, context);
+      const byTtl = ttlExpiry(node, timed ? ROW_TIME : undefined, context);
+      const expiry = node.timeIsKey ? `coalesce(${ROW_TIME} + 1, ${byTtl})` : byTtl;
       const firsts = await context.stage(
         'firsts',
         `SELECT *, ${expiry} AS ${EXPIRES}

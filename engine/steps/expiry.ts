@@ -16,6 +16,11 @@ export function behind(input: OperationInput, watermarkUs: number): string | und
   return isTimed(input) ? `${ROW_TIME} < ${watermarkUs}` : undefined;
 }
 
+/** An outer join leaves some times null. Where a row can do without its time, it is not late. */
+export function knownToBeBehind(input: OperationInput, watermarkUs: number): string | undefined {
+  return isTimed(input) ? `(${behind(input, watermarkUs)}) IS TRUE` : undefined;
+}
+
 export function ttlFollows({ ttlUs, watermark }: OperationBase): StateTable['expiresBy'] {
   if (ttlUs === undefined) return undefined;
   return watermark.length > 0 ? 'watermark' : 'clock';
@@ -29,7 +34,7 @@ export function ttlExpiry(
 ): string {
   if (node.ttlUs === undefined) return NEVER;
   if (rowTime && node.watermark.length > 0)
-    return `greatest(${rowTime}, ${beforeUs}) + ${node.ttlUs}`;
+    return `greatest(coalesce(${rowTime}, ${afterUs}), ${beforeUs}) + ${node.ttlUs}`;
   return afterUs === START_OF_TIME ? NEVER : `${afterUs}::BIGINT + ${node.ttlUs}`;
 }
 

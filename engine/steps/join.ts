@@ -11,9 +11,9 @@ import { findNamed } from '../sql/columns.ts';
 import { quoteName } from '../sql/quote.ts';
 import { HASH, ID } from '../state/rows.ts';
 import {
-  behind,
   dueBy,
   isTimed,
+  knownToBeBehind,
   NEVER,
   ROW_TIME,
   ttlExpiry,
@@ -58,7 +58,7 @@ export function joinOperator(node: StreamJoin): Operator {
       expiresBy: reachUs === undefined ? ttlFollows(node) : 'watermark',
     })),
 
-    late: (index, watermarkUs) => behind(index === 0 ? left : right, watermarkUs),
+    late: (index, watermarkUs) => knownToBeBehind(index === 0 ? left : right, watermarkUs),
 
     map({ index, table, condition }) {
       const side = index === 0 ? left : right;
@@ -123,7 +123,7 @@ async function rowsOf(node: StreamJoin, side: Side, context: ReduceContext): Pro
   const expiry =
     side.reachUs === undefined
       ? ttlExpiry(node, isTimed(side) ? ROW_TIME : undefined, context)
-      : `${ROW_TIME} + ${side.reachUs} + 1`;
+      : `coalesce(${ROW_TIME} + ${side.reachUs} + 1, ${START_OF_TIME})`;
   const all = `(
     SELECT ${list(side.stored, EXPIRES, MATCHED, ID)}, ${context.position}::BIGINT AS ${ARRIVED_AT},
       ${unexpired(node, context)} AS "#may match"

@@ -1,5 +1,5 @@
 // SQL as people write it. Each query is run as a stream, and the same text is run once over all rows.
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { Database } from '../../../engine/sql/database.ts';
 import { quoteText } from '../../../engine/sql/quote.ts';
 import { fileSource, sorted, specOf, TestQuery } from '../../support/query.ts';
@@ -46,6 +46,27 @@ const FINAL = [
   'SELECT * EXCLUDE (tags, buyer) FROM payments JOIN orders USING (id) LEFT JOIN shops USING (shop)',
   'SELECT a.id AS one, b.id AS other FROM orders a JOIN orders b ON a.shop = b.shop AND a.id < b.id',
   `SELECT id AS "it's ""quoted""", 'a''b' AS text, 1.50 AS exact, 1e3 AS float, -id AS minus, - (-id) AS plus FROM orders; -- done`,
+  'SELECT id, NULL AS x, NULL AS y FROM orders UNION ALL SELECT id, paid > 1, [paid] FROM payments',
+  'SELECT coalesce(x, shop) AS c, x FROM (SELECT NULL AS x, shop FROM orders)',
+  'SELECT DISTINCT NULL AS x, [] AS none, shop FROM orders',
+  'SELECT * FROM (SELECT id, NULL AS x FROM orders) JOIN payments USING (id)',
+  '(SELECT id FROM orders UNION ALL BY NAME SELECT id, paid FROM payments) UNION ALL SELECT id, amount FROM orders',
+  "SELECT (-1) ^ 2 AS a, (-2)::VARCHAR AS b, @(-id) AS c, (NOT id > 1) IS NULL AS d, (id BETWEEN 1 AND 2)::INT AS e, (id IN (1, 2)) = true AS f, 1 - -id AS g, shop LIKE 'a!%' ESCAPE '!' AS h, tags[2:1:-1] AS i FROM orders",
+  "SELECT (INTERVAL (id) DAY)::VARCHAR AS a, extract(year FROM DATE '2020-01-01' + id) AS b, try(shop::INT) AS c, ARRAY(SELECT city FROM shops ORDER BY 1) AS d, shop::ENUM('a', 'b', 'z', 'it''s') AS e, MAP {'a': id} AS f FROM orders",
+  "SELECT j.name, j->>'age' AS age, m.a, u.n, s.\"a b\".\"select\" FROM (SELECT to_json(buyer) AS j, MAP {'a': id} AS m, union_value(n := id) AS u, {'a b': {'select': id}} AS s FROM orders)",
+  'SELECT DISTINCT shop AS "# of", amount AS "#" FROM orders',
+  'SELECT DISTINCT buyer.* FROM orders',
+  'SELECT DISTINCT unnest(buyer) FROM orders',
+  'SELECT DISTINCT unnest(tags) FROM orders',
+  'SELECT DISTINCT (random() < 0.5) AS heads FROM orders, range(99)',
+  'SELECT list_transform([buyer], lambda o: o.age + id) AS a, [o.id + id FOR o IN [{id: 10}]] AS b FROM orders o',
+  'SELECT to_json(whole)::VARCHAR AS text FROM payments p, unnest([p]) AS t(whole)',
+  'SELECT o.id, paid FROM orders o JOIN (SELECT id::VARCHAR AS id, paid FROM payments) p ON o.id = p.id',
+  "SELECT o.id, paid FROM (SELECT *, if(id = 1, '1', shop) AS code FROM orders) o JOIN payments p ON o.code::INT = p.id AND o.id = 1",
+  'SELECT o.id, paid FROM orders o JOIN payments p ON [o.id]::INT[1] = [p.id]::INT[1] AND o.id > 1',
+  'SELECT a.id, b.id AS other FROM orders a, orders b WHERE a.amount = b.amount AND a.shop COLLATE nocase = upper(b.shop)',
+  'SELECT id, tag, buyer.* FROM orders JOIN payments USING (id), unnest(tags) AS t(tag)',
+  "SELECT id, (SELECT max(city) FROM shops WHERE since < paid AND shop = 'a') AS city, due FROM orders JOIN payments USING (id), (SELECT amount - paid AS due)",
 ];
 
 const GROUPED = [
@@ -61,10 +82,17 @@ const GROUPED = [
   'SELECT shop, (SELECT city FROM shops s WHERE s.shop = o.shop) AS city, count(*) AS n FROM orders o GROUP BY shop',
   'SELECT shop, sum(amount) / sum(sum(amount)) OVER () AS share FROM orders GROUP BY shop',
   'SELECT shop FROM orders GROUP BY shop ORDER BY count(*) DESC, shop DESC LIMIT 2',
+  'SELECT shop, count(*) AS orders FROM orders GROUP BY shop HAVING orders > 1',
+  'SELECT 2 AS level, NULL AS nothing, shop, avg(amount)::DECIMAL(9, 2) AS mean FROM orders GROUP BY 1, 2, 3 ORDER BY ALL LIMIT 2',
+  'SELECT 3 AS level, shop, count(*) AS n FROM orders GROUP BY shop ORDER BY level, shop LIMIT 1',
+  'SELECT (SELECT max(city) FROM shops WHERE since < amount) AS city, count(*) AS n FROM orders GROUP BY amount ORDER BY n',
+  'SELECT buyer.*, count(*) AS n FROM orders GROUP BY ALL',
+  "SELECT count(DISTINCT (shop, amount)) AS a, sum(NULL) AS b, min(NULL) AS c, first(NULL) AS d, max(to_days(id))::VARCHAR AS e, last(MAP {shop: 1}) AS f, min(shop::ENUM('z', 'a', 'b')) AS g FROM orders",
 ];
 
-async function once(sql) {
+async function once(queries) {
   const database = await Database.open({ threads: 1 });
+  onTestFinished(() => database.close());
   const connection = await database.connect();
   for (const [name, schema, rows] of [
     ['orders', ORDERS, orders],
@@ -75,10 +103,13 @@ async function once(sql) {
       `CREATE TABLE ${name} AS SELECT unnest(row) FROM unnest(${quoteText(JSON.stringify(rows))}::JSON::STRUCT(${schema})[]) AS t(row)`,
     );
   }
-  await connection.run(`CREATE TABLE result AS ${sql}`);
-  const rows = await connection.rows('SELECT to_json(result) AS json FROM result');
-  await database.close();
-  return rows.map(({ json }) => JSON.parse(String(json)));
+  const results = [];
+  for (const sql of queries) {
+    await connection.run(`CREATE OR REPLACE TABLE result AS ${sql}`);
+    const rows = await connection.rows('SELECT to_json(result) AS json FROM result');
+    results.push(rows.map(({ json }) => JSON.parse(String(json))));
+  }
+  return results;
 }
 
 /** All the queries are steps of one run, each with a sink that keeps its last batch apart. */
@@ -122,6 +153,7 @@ test.for([
   ['complete', GROUPED],
 ])('in %s mode, SQL of many shapes gives what DuckDB gives', async ([mode, queries]) => {
   const results = await streamed(queries, mode);
+  const expected = await once(queries);
   for (const [index, sql] of queries.entries())
-    expect.soft(sorted(results[index]), sql).toEqual(sorted(await once(sql)));
+    expect.soft(sorted(results[index]), sql).toEqual(sorted(expected[index]));
 });
