@@ -108,7 +108,7 @@ export class Driver {
   }
 
   async #loop(): Promise<void> {
-    const { signal, status } = this.#term;
+    const { signal } = this.#term;
     const { member, attended } = this.#options;
     for (let failures = 0; !(member.description.leaving && this.#crew.isRelieved);) {
       signal.throwIfAborted();
@@ -123,7 +123,7 @@ export class Driver {
       if (refusal) throw errorOf(refusal);
       if (this.#delivery.lastingFailure && !this.#versions.isSwitching)
         throw this.#delivery.lastingFailure;
-      if (status.isAtRest) return;
+      if (this.#isDone()) return;
     }
   }
 
@@ -131,8 +131,7 @@ export class Driver {
     const { status, signal, environment } = this.#term;
     const { stopping, member } = this.#options;
     const { desired } = this.#orders;
-    if (!desired || (status.isAtRest && status.report.revision === desired.revision))
-      return this.#idle();
+    if (!desired || this.#isDone()) return this.#idle();
     if (status.isAtRest) status.noteRunning();
     await this.#versions.follow(desired);
     if (this.#fatalRefusal()) return;
@@ -176,8 +175,15 @@ export class Driver {
     status.clearProblem('batch');
     this.#conditions.noteLook(lookedAtMs);
     if (hasMore) return;
-    if (ending) return this.#comeToRest(stopping.reason ? 'stopped' : 'completed');
+    if (ending && stopping.reason) return this.#comeToRest('stopped');
+    if (spec.trigger.availableNow) return this.#comeToRest('completed');
     await this.#versions.settle();
+  }
+
+  /** At rest, and asked for nothing since. */
+  #isDone(): boolean {
+    const { status } = this.#term;
+    return status.isAtRest && status.report.revision === this.#orders.desired?.revision;
   }
 
   /** `weir run` ends if its own manifest is refused, but not for what others ask of it later. */

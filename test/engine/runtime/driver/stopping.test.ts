@@ -3,7 +3,7 @@ import { rmSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { stopReasonOf } from '../../../../engine/checkpoint/control.ts';
+import { readDesired, stopReasonOf, writeDesired } from '../../../../engine/checkpoint/control.ts';
 import { WeirError } from '../../../../engine/errors.ts';
 import { at, fileSource, specOf, TestQuery } from '../../../support/query.ts';
 import { Deployed, Gate, intercepted } from './deployed.ts';
@@ -101,6 +101,22 @@ describe('a stop', () => {
     },
   );
 
+  test('that is called off in the middle of a drain lets the run go on', async () => {
+    const { query, run, gate } = await heldInFirstBatch({ mode: 'drain' });
+    const tell = (fields) =>
+      query.withCheckpoint(async (checkpoint) =>
+        writeDesired(checkpoint, { ...(await readDesired(checkpoint)), ...fields }),
+      );
+    await tell({ stop: true });
+    await expect.poll(() => run.stopping.reason).toBe('Suspended');
+    await tell({ stop: false, revision: 'resumed' });
+    await expect.poll(() => run.stopping.reason).toBeUndefined();
+    gate.open();
+    await expect.poll(() => run.rows).toHaveLength(3);
+    query.add('input', [{ n: 4 }]);
+    await expect.poll(() => numbers(run.rows)).toEqual([1, 2, 3, 4]);
+  });
+
   test('gives up on a sink that never answers, says so, and loses nothing', async () => {
     const sink = await endpoint();
     const sinks = [{ name: 'out', http: { url: sink.url } }];
@@ -139,9 +155,10 @@ describe('a stop', () => {
         : real(...args);
     const methods = { commit: failing, readRecord: failing, writeRecord: failing };
     query.add('input', [{ n: 1 }]);
-    const run = query.start({ wrapStore: (store) => intercepted(store, methods) });
-    await expect.poll(() => run.rows).toHaveLength(1);
-    isDown = true;
+    // It goes down before the delivery is recorded, so the stop has a commit to make.
+    const print = async () => (isDown = true);
+    const run = query.start({ print, wrapStore: (store) => intercepted(store, methods) });
+    await expect.poll(() => isDown).toBe(true);
     await expect(run.stop()).rejects.toThrow('given up for a stop');
   });
 });
