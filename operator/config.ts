@@ -12,6 +12,7 @@ export const podDefaults = z.object({
   image: z.string().min(1),
   imagePullPolicy: z.string().default('IfNotPresent'),
   imagePullSecrets: z.array(z.object({ name: z.string() })).default([]),
+  annotations: z.record(z.string(), z.string()).optional(),
   resources: querySpec.shape.resources,
 });
 export type PodDefaults = z.output<typeof podDefaults>;

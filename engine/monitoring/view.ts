@@ -1,5 +1,6 @@
 // All that the status page is told. It is private to the page, and may change with any release.
 import { type Problem, type Report, stopReasonOf } from '../checkpoint/control.ts';
+import { adviseOn } from './advice.ts';
 import { type GraphNode, graphOf } from './graph.ts';
 import type { History, RecentError, Sample } from './history.ts';
 import type { Figures } from './present.ts';
@@ -20,6 +21,7 @@ export interface Driving {
   readonly keepingUp: boolean | undefined;
   readonly problem: Problem | undefined;
   readonly refusal: Problem | undefined;
+  readonly advice: readonly string[];
   readonly watermark: Report['watermark'];
   readonly pendingMs: number;
   readonly backlogRows: number;
@@ -53,7 +55,7 @@ export interface BatchView extends Pick<
 
 export function drivingOf(figures: Figures, { samples, batches, errors }: History): Driving {
   const { report, plan, pendingMs, stateBytes } = figures;
-  const { state, keepingUp, problem, refusal, watermark } = report;
+  const { state, keepingUp, problem, refusal, watermark, load } = report;
   return {
     nowMs: Date.now(),
     state,
@@ -61,6 +63,7 @@ export function drivingOf(figures: Figures, { samples, batches, errors }: Histor
     keepingUp,
     problem,
     refusal,
+    advice: plan && load ? adviseOn(load, plan.spec).map(({ message }) => message) : [],
     watermark,
     pendingMs,
     backlogRows: total([...figures.backlogRows.values()], (rows) => rows),

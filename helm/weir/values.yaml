@@ -25,6 +25,21 @@ executors:
     requests: { cpu: 100m, memory: 256Mi }
     limits: { memory: 2Gi }
 
+monitoring:
+  scrapeAnnotations: false
+  podMonitor:
+    enabled: false
+    interval: 15s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}
+  dashboards:
+    enabled: false
+    namespace: ''
+    labels: { grafana_dashboard: '1' }
+    annotations: {}
+
 redis:
   enabled: true
   image: redis:8

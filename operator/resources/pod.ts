@@ -40,7 +40,11 @@ export function executorPod(query: Query, template: Template): object {
   return {
     metadata: {
       labels: { ...metadata?.labels, ...labelsOf(query) },
-      annotations: { ...metadata?.annotations, [DIGEST_ANNOTATION]: template.digest },
+      annotations: {
+        ...defaults.annotations,
+        ...metadata?.annotations,
+        [DIGEST_ANNOTATION]: template.digest,
+      },
     },
     spec: {
       imagePullSecrets: defaults.imagePullSecrets,

@@ -113,7 +113,10 @@ function optionsOf({ format, lines }, legend) {
     width: 300,
     height: 140,
     padding: [8, 24, 0, 0],
-    legend: { mount: (_, table) => legend.append(table) },
+    legend: {
+      mount: (_, table) => legend.append(table),
+      markers: { width: 0, fill: (_, series) => `var(${lines[series - 1]?.color})` },
+    },
     cursor: { y: false, drag: { x: false }, sync: { key: 'time' } },
     scales: {
       x: { range: (_, min, max) => [Math.min(min, max - 10), max] },

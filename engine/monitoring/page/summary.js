@@ -43,7 +43,7 @@ export function notices({ driving, driverPod, namespace, query }) {
       notice('plain', `Pod ${driverPod} drives this query.`, 'Only it has the figures: ', command),
     ];
   }
-  const { problem, refusal, stopReason, pendingMs } = driving;
+  const { problem, refusal, stopReason, pendingMs, advice } = driving;
   return [
     problem && notice('bad', `${problem.reason}:`, problem.message),
     refusal && notice('warn', 'The latest spec was refused:', refusal.message),
@@ -51,6 +51,7 @@ export function notices({ driving, driverPod, namespace, query }) {
     !problem &&
       pendingMs > LONG_PENDING_MS &&
       notice('warn', 'No commit', `for ${duration(pendingMs)}, though a batch is due.`),
+    ...advice.map((message) => notice('plain', 'Advice:', `${message}.`)),
   ];
 }
 

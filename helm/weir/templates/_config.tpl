@@ -16,6 +16,7 @@ pods:
   image: {{ include "weir.image" . | quote }}
   imagePullPolicy: {{ .Values.image.pullPolicy }}
   imagePullSecrets: {{ include "weir.pullSecrets" . }}
+  annotations: {{ include "weir.scrapeAnnotations" . | fromYaml | toJson }}
   resources: {{ toJson (.Values.executors.resources | default dict) }}
 defaultStore: {{ quote .Values.defaultStore }}
 stores:

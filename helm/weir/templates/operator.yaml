@@ -25,7 +25,7 @@ spec:
       labels: {{- include "weir.labels" $component | nindent 8 }}
       annotations:
         weir.dev/config-digest: {{ print (include "weir.config" .) .Values.redis.password | sha256sum | trunc 8 | quote }}
-        {{- with .Values.operator.podAnnotations }}
+        {{- with merge dict (.Values.operator.podAnnotations | default dict) (include "weir.scrapeAnnotations" . | fromYaml) }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
     spec:

@@ -1,3 +1,4 @@
+import { Redis } from 'ioredis';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { promtool } from '../../support/prometheus.ts';
 import { at, fileSource, specOf, TestQuery } from '../../support/query.ts';
@@ -137,6 +138,27 @@ test('a query whose first batch keeps failing says so, and shows its unread inpu
   expect(seen['errors_total{kind=permanent}']).toBeGreaterThan(0);
 });
 
+test('entries that reach a stream while batches fail count as backlog, and none is lost', async () => {
+  const client = new Redis(redis.url);
+  onTestFinished(() => client.disconnect());
+  const source = { name: 'a', redis: { streams: ['held'] }, schema: 'n INTEGER' };
+  const query = new TestQuery(specOf([source], [], 'append', { trigger: {} }), {
+    redisUrl: redis.url,
+  });
+  await client.xadd('held', '*', 'n', 'one');
+  await apply(query, '1');
+  const { series } = await startPod(query, 'pod');
+  await expect.poll(series).toMatchObject({ failing: 1 });
+  await Promise.all(Array.from({ length: 99 }, (_, n) => client.xadd('held', '*', 'n', n)));
+  await expect.poll(series).toMatchObject({ 'backlog_rows{source=a}': 100 });
+
+  query.spec = { ...query.spec, sources: [{ ...source, onBadRecord: 'skip' }] };
+  await apply(query, '2');
+  await expect
+    .poll(series)
+    .toMatchObject({ 'input_rows_total{source=a}': 99, 'backlog_rows{source=a}': 0, failing: 0 });
+});
+
 test('gauges move with the driver, and no row is counted twice', async () => {
   const query = new TestQuery(clicksSpec(), { redisUrl: redis.url });
   query.add('clicks', [click(0), click(1)]);
@@ -185,7 +207,7 @@ test('the series of a removed source, step and sink go', async () => {
   const { series, text } = await startPod(query, 'pod');
   await expect.poll(series).toMatchObject({ 'output_rows_total{sink=old_sink}': 1 });
 
-  query.spec = spec;
+  query.spec = { ...spec, migrations: [{ id: 'retire', source: 'old_source', discard: true }] };
   await apply(query, '2');
   await expect.poll(text).not.toContain('old_');
   expect(await series()).toMatchObject({ 'input_rows_total{source=clicks}': 1, change_refused: 0 });

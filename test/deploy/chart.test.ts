@@ -1,0 +1,93 @@
+// What the chart renders for Prometheus and Grafana.
+import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { beforeAll, expect, test } from 'vitest';
+import { parse, parseAllDocuments } from 'yaml';
+import { podDefaults } from '../../operator/config.ts';
+import { labelsOf } from '../../operator/resources/identity.ts';
+import { executorPod } from '../../operator/resources/pod.ts';
+import { findProgram } from '../support/programs.ts';
+
+const QUERY = { metadata: { name: 'views', namespace: 'shop', uid: '1' }, settings: {} };
+
+let helm;
+beforeAll(async () => {
+  helm = await findProgram('helm', { conda: 'kubernetes-helm', brew: 'helm' });
+});
+
+function render(values) {
+  const input = JSON.stringify({ crds: { install: false }, ...values });
+  const text = execFileSync(
+    helm,
+    ['template', 'weir', 'helm/weir', '--namespace=system', '--values=-'],
+    { input, encoding: 'utf8' },
+  );
+  const objects = parseAllDocuments(text)
+    .map((document) => document.toJS())
+    .filter(Boolean);
+  const named = Object.fromEntries(
+    objects.map((each) => [`${each.kind}/${each.metadata.name}`, each]),
+  );
+  const defaults = podDefaults.parse(
+    parse(named['ConfigMap/weir-operator'].data['config.yaml']).pods,
+  );
+  const pods = {
+    operator: named['Deployment/weir-operator'].spec.template,
+    executors: executorPod(QUERY, { defaults, secrets: [], checkpoint: {} }),
+  };
+  return { text, named, pods };
+}
+
+test('by default, the chart needs no Prometheus Operator and asks for no scraping', () => {
+  expect(render({}).text).not.toMatch(
+    /monitoring\.coreos\.com|grafana_dashboard|prometheus\.io\/scrape/,
+  );
+});
+
+test('each PodMonitor and annotation leads to the port of the pods that it is for', () => {
+  const { named, pods } = render({
+    watchNamespaces: ['shop'],
+    monitoring: {
+      scrapeAnnotations: true,
+      podMonitor: { enabled: true, labels: { release: 'ours' } },
+    },
+  });
+  for (const [name, pod] of Object.entries(pods)) {
+    const { metadata, spec } = named[`PodMonitor/weir-${name}`];
+    const [port] = pod.spec.containers[0].ports;
+    expect(metadata.labels.release).toBe('ours');
+    expect(pod.metadata.labels).toMatchObject(spec.selector.matchLabels);
+    expect(spec.podMetricsEndpoints).toMatchObject([{ port: port.name, interval: '15s' }]);
+    expect(pod.metadata.annotations).toMatchObject({
+      'prometheus.io/scrape': 'true',
+      'prometheus.io/port': String(port.containerPort),
+    });
+  }
+  const { namespaceSelector, podMetricsEndpoints } = named['PodMonitor/weir-executors'].spec;
+  const label = Object.keys(labelsOf(QUERY)).find((key) => labelsOf(QUERY)[key] === 'views');
+  expect(namespaceSelector).toEqual({ matchNames: ['shop'] });
+  expect(podMetricsEndpoints[0].relabelings).toMatchObject([
+    {
+      sourceLabels: [`__meta_kubernetes_pod_label_${label.replaceAll(/\W/g, '_')}`],
+      targetLabel: 'query',
+    },
+  ]);
+});
+
+test('the rules and the dashboards come through unchanged', () => {
+  const { named } = render({
+    monitoring: {
+      prometheusRule: { enabled: true },
+      dashboards: { enabled: true, namespace: 'grafana' },
+    },
+  });
+  expect(named['PrometheusRule/weir'].spec).toEqual(
+    parse(readFileSync('deploy/prometheus/alerts.yaml', 'utf8')),
+  );
+  for (const name of ['fleet', 'query']) {
+    expect(named[`ConfigMap/weir-dashboard-${name}`]).toMatchObject({
+      metadata: { namespace: 'grafana', labels: { grafana_dashboard: '1' } },
+      data: { [`weir-${name}.json`]: readFileSync(`deploy/grafana/${name}.json`, 'utf8') },
+    });
+  }
+});
