@@ -8,9 +8,18 @@ export function addDayToDayCommands(program: Command): void {
   const command = (usage: string, description: string): Command =>
     withPlaceFlags(program.command(usage).description(description));
 
-  listing(command('status [name]', 'Shows how a query is doing, or lists all of them.')).action(
-    async (name, flags) => (await manage()).status(name, flags),
-  );
+  listing(command('status [name]', 'Shows how a query is doing, or lists all of them.'))
+    .addOption(
+      new Option('--open', 'opens its status page, through a port-forward').conflicts([
+        'checkpoint',
+        'output',
+      ]),
+    )
+    .action(async (name, flags) =>
+      flags.open
+        ? (await import('./status-page.ts')).openStatusPage(name, flags)
+        : (await manage()).status(name, flags),
+    );
 
   waiting(command('stop <name>', 'Stops a query, and keeps its state.'))
     .addOption(

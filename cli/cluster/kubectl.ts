@@ -13,6 +13,8 @@ export interface ClusterFlags {
 
 export interface Tunnel {
   readonly port: number;
+  /** Resolves when it has ended, by `close` or by itself. */
+  readonly closed: Promise<void>;
   close(): void;
 }
 
@@ -54,6 +56,7 @@ export class Kubectl {
     const child = spawn('kubectl', words, { stdio: ['ignore', 'pipe', 'pipe'] });
     const close = (): void => void child.kill();
     process.once('exit', close);
+    const closed = new Promise<void>((resolve) => child.on('close', () => resolve()));
     let [output, errors] = ['', ''];
     return new Promise((resolve, reject) => {
       child.on('error', (error) => reject(failure(error, errors)));
@@ -62,7 +65,7 @@ export class Kubectl {
       child.stdout.on('data', (chunk) => {
         output = `${output}${chunk}`.slice(-4096);
         const local = /127\.0\.0\.1:(\d+) /.exec(output)?.[1];
-        if (local) resolve({ port: Number(local), close });
+        if (local) resolve({ port: Number(local), closed, close });
       });
     });
   }

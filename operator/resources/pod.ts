@@ -6,7 +6,7 @@ import { DIGEST_ANNOTATION, type SecretKey, type Template } from './template.ts'
 
 export const STORE_URL_KEY = 'url';
 
-const PORT = 8080;
+export const EXECUTOR_PORT = 8080;
 const NODE_USER = 1000;
 /** Time to finish a batch and hand over. A pod killed after it loses nothing, but takes longer. */
 const GRACE_SECONDS = 60;
@@ -21,7 +21,7 @@ export function executorPod(query: Query, template: Template): object {
     imagePullPolicy: defaults.imagePullPolicy,
     command: ['weir', 'executor'],
     env: [...environment(query, template), ...env],
-    ports: [{ name: 'http', containerPort: PORT }],
+    ports: [{ name: 'http', containerPort: EXECUTOR_PORT }],
     resources: query.settings.resources ?? defaults.resources,
     volumeMounts: [
       { name: 'weir-tmp', mountPath: '/tmp' },
