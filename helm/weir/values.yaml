@@ -58,5 +58,20 @@ redis:
   tolerations: []
   affinity: {}
 
+prometheus:
+  url: ''
+  tokenFrom: {}
+  caFrom: {}
+  enabled: false
+  image: prom/prometheus:v3.5.0
+  scrapeInterval: 10s
+  retention: 1d
+  resources:
+    requests: { cpu: 50m, memory: 128Mi }
+    limits: { memory: 1Gi }
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
 stores: []
 defaultStore: default

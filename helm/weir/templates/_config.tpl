@@ -18,6 +18,7 @@ pods:
   imagePullSecrets: {{ include "weir.pullSecrets" . }}
   annotations: {{ include "weir.scrapeAnnotations" . | fromYaml | toJson }}
   resources: {{ toJson (.Values.executors.resources | default dict) }}
+{{- include "weir.prometheusAccess" . }}
 defaultStore: {{ quote .Values.defaultStore }}
 stores:
   {{- if .Values.redis.enabled }}

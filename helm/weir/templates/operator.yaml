@@ -65,6 +65,7 @@ spec:
                   name: {{ include "weir.redisSecret" . | quote }}
                   items: [{ key: password, path: stores/default }]
               {{- end }}
+              {{- include "weir.prometheusSecrets" . | nindent 14 }}
               {{- range .Values.stores }}
               - secret:
                   name: {{ quote .urlFrom.secretKeyRef.name }}
