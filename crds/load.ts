@@ -15,7 +15,7 @@ export const load = z.object({
   batchSeconds: figure('How long a batch takes.'),
   overheadSeconds: figure('The part of a batch that more executors do not shorten.'),
   sinkWaitSeconds: figure('How long a batch that is due waits for sinks to take earlier output.'),
-  intervalSeconds: figure('The shortest interval that the trigger asks for, or 0 without one.'),
+  intervalSeconds: figure('The shortest interval that the trigger asks for, or 0 for none.'),
   skew: figure("The busiest executor's work over the average executor's."),
 });
 export type Load = z.output<typeof load>;

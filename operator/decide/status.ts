@@ -1,4 +1,5 @@
 // From a verdict to the status and the Event that show it, and whether they are worth a write.
+import { hasSlowSink } from '../../crds/load.ts';
 import type { Condition, QueryStatus } from '../../crds/status.ts';
 import type { Report } from '../../engine/checkpoint/control.ts';
 import { autoscale, scalingEvents } from '../autoscaler/autoscale.ts';
@@ -82,6 +83,10 @@ function keepingUp(report: Report | undefined): Finding {
   }
   if (report.keepingUp) {
     return { type, status: 'True', reason: 'KeepingUp', message: 'Batches keep up with input' };
+  }
+  if (report.load && hasSlowSink(report.load)) {
+    const message = 'Batches wait for a sink to take their output';
+    return { type, status: 'False', reason: 'SlowSink', message };
   }
   if ((report.lastBatch?.utilization ?? 0) > 1) {
     const message = 'Batches overrun their interval; add executors, or lengthen the interval';

@@ -30,6 +30,7 @@ export class Simulation {
   status = {};
   deployment;
   squatter;
+  reading;
   pods = [];
   events = [];
   statusWrites = 0;
@@ -49,6 +50,7 @@ export class Simulation {
     const { metadata, spec, status, nowMs, checkpoint, squatter, defaults, deployment } = this;
     return {
       ...{ nowMs, checkpoint, squatter, defaults },
+      reading: this.reading,
       query: parseQuery(queryObject.parse({ metadata, spec, status })),
       deployment: deploymentObject.optional().parse(deployment),
       pods: this.pods.map((pod) => podObject.parse(pod)),

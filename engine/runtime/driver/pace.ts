@@ -32,7 +32,7 @@ export class Pace {
     });
     this.#meter.noteTurn({
       atMs,
-      minIntervalMs: trigger.minMs,
+      minIntervalMs: trigger.shortestMs,
       executors: executors.length,
       progress,
     });
@@ -42,7 +42,7 @@ export class Pace {
 
   foundNothing(trigger: Trigger, atMs: number, executors: number): void {
     trigger.foundNothing(performance.now());
-    this.#meter.noteTurn({ atMs, minIntervalMs: trigger.minMs, executors });
+    this.#meter.noteTurn({ atMs, minIntervalMs: trigger.shortestMs, executors });
     this.#term.status.update({ keepingUp: true, executors });
     this.#publish();
   }

@@ -27,23 +27,29 @@ export interface Outcome {
 /** Times are on a monotonic clock. */
 export class Trigger {
   /** The range that the interval stays in. Both are 0 without one. */
-  readonly minMs: number;
+  readonly #minMs: number;
   readonly #maxMs: number;
   /** Whether a source has a limit for each trigger, which makes the interval a limit on its rate. */
   readonly #isRationed: boolean;
   #intervalMs: number;
+  #isHurrying = false;
   #dueAtMs: number | undefined;
   #lastBatchAtMs: number | undefined;
   #pollMs = MIN_POLL_MS;
 
   constructor({ trigger, sources }: Pick<QuerySpec, 'trigger' | 'sources'>) {
     const { processingTime = '0s', adaptive } = trigger;
-    this.minMs = durationMs(adaptive?.min ?? processingTime);
+    this.#minMs = durationMs(adaptive?.min ?? processingTime);
     this.#maxMs = durationMs(adaptive?.max ?? processingTime);
-    this.#intervalMs = this.minMs;
+    this.#intervalMs = this.#minMs;
     this.#isRationed = sources.some(
       ({ maxRowsPerTrigger, file }) => maxRowsPerTrigger ?? file?.maxFilesPerTrigger,
     );
+  }
+
+  /** The shortest interval that is asked for now. */
+  get shortestMs(): number {
+    return this.#isHurrying ? 0 : this.#minMs;
   }
 
   waitMs(nowMs: number): number {
@@ -68,13 +74,15 @@ export class Trigger {
     this.#pollMs = MIN_POLL_MS;
     this.#adopt(this.#intervalAfter(outcome));
     // Memory bounds the size of a batch, and must not become a bound on throughput.
-    if (outcome.hasBacklog && !this.#isRationed) {
+    this.#isHurrying = outcome.hasBacklog && !this.#isRationed;
+    if (this.#isHurrying) {
       this.#dueAtMs = Math.min(this.#dueAtMs ?? Infinity, startedAtMs + outcome.processingMs);
     }
   }
 
   foundNothing(nowMs: number): void {
-    this.#adopt(this.minMs);
+    this.#isHurrying = false;
+    this.#adopt(this.#minMs);
     if (this.#intervalMs > 0) return;
     this.#dueAtMs = nowMs + this.#pollMs;
     this.#pollMs = Math.min(this.#pollMs * 2, MAX_POLL_MS);
@@ -86,14 +94,14 @@ export class Trigger {
    */
   #intervalAfter({ processingMs, overheadMs, hasBacklog, canScaleUp }: Outcome): number {
     // Batches are as large as they can be, so waiting longer would only read less.
-    if (hasBacklog) return this.minMs;
+    if (hasBacklog) return this.#minMs;
     const fittingMs = processingMs / ADAPTIVE_FILL;
     const wantedMs = canScaleUp ? Math.min(fittingMs, 2 * overheadMs) : fittingMs;
     return Math.max(wantedMs, (wantedMs + this.#intervalMs) / 2);
   }
 
   #adopt(wantedMs: number): void {
-    const intervalMs = Math.min(Math.max(Math.floor(wantedMs), this.minMs), this.#maxMs);
+    const intervalMs = Math.min(Math.max(Math.floor(wantedMs), this.#minMs), this.#maxMs);
     if (this.#dueAtMs !== undefined) this.#dueAtMs += intervalMs - this.#intervalMs;
     this.#intervalMs = intervalMs;
   }

@@ -100,12 +100,12 @@ export class Plant {
     const { intervalMs } = trigger.fire(now * 1000);
     const limit = Math.min(model.batchRows * executors, model.maxRowsPerTrigger ?? Infinity);
     const rows = Math.min(Math.floor(this.unreadRows), limit);
-    const turn = { atMs: now * 1000, minIntervalMs: trigger.minMs, executors };
+    const turn = { atMs: now * 1000, executors };
     this.unreadRows -= rows;
     this.#freeAt = now;
     if (rows === 0) {
       trigger.foundNothing(turn.atMs);
-      return this.meter.noteTurn(turn);
+      return this.meter.noteTurn({ ...turn, minIntervalMs: trigger.shortestMs });
     }
 
     this.meter.notePlan({ ...turn, bytes: rows * 100, backlogRows: Math.floor(this.unreadRows) });
@@ -131,8 +131,8 @@ export class Plant {
       hasBacklog: sources[0].backlogRows > 0,
       canScaleUp: this.canScaleUp,
     });
-    this.meter.noteTurn(batch);
-    this.batches.push({ endedAt: batch.endsAt, processingMs, intervalMs });
+    this.meter.noteTurn({ ...batch, minIntervalMs: this.trigger.shortestMs });
+    this.batches.push({ processingMs, intervalMs, isKeepingUp: this.meter.isKeepingUp });
     this.#sinkFreeAt = batch.atMs / 1000 + sources[0].rows / this.model.sinkRowsPerSecond;
     [this.#freeAt, this.#inFlight] = [batch.endsAt, undefined];
   }
