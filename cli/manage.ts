@@ -1,6 +1,7 @@
 // weir status, stop, resume, restart, snapshot and restore.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { duration, durationMs, formatDuration } from '../crds/duration.ts';
+import { formatRate } from '../crds/load.ts';
 import { snapshotName } from '../crds/snapshot.ts';
 import { readPins } from '../engine/checkpoint/journal.ts';
 import { describeSnapshot, type Snapshot, stampOf } from '../engine/checkpoint/snapshots.ts';
@@ -107,7 +108,7 @@ function checked(name: string): string {
 }
 
 function factsOf(summary: Summary): Record<string, string | number | undefined> {
-  const { lastBatch: batch, watermark, lastUpgrade } = summary;
+  const { lastBatch: batch, watermark, lastUpgrade, autoscaling, advice } = summary;
   return {
     Name: summary.name,
     Phase: summary.phase,
@@ -115,10 +116,14 @@ function factsOf(summary: Summary): Record<string, string | number | undefined> 
     Executors: summary.executors,
     'Last batch':
       batch && `${batch.id}: ${batch.inputRows} rows in ${formatDuration(batch.processingMs)}`,
+    Input: summary.load && formatRate(summary.load.arrivalRowsPerSecond),
     Backlog: summary.backlogRows ? `about ${summary.backlogRows} rows` : undefined,
     Watermark: watermark && `${watermark.time ?? 'none yet'}, held by ${watermark.heldBy}`,
     'Last change': lastUpgrade && `${lastUpgrade.time}, after snapshot ${lastUpgrade.snapshot}`,
+    Autoscaler: autoscaling && `${autoscaling.reason}. ${autoscaling.message}`,
     Message: summary.message,
+    Advice: advice[0]?.message,
+    Or: advice[1]?.message,
   };
 }
 

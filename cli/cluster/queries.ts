@@ -14,7 +14,10 @@ export const clusterQuery = z.object({
     uid: z.string(),
     generation: z.number(),
   }),
-  spec: z.object({ suspend: z.boolean().optional(), restoreFrom: z.looseObject({}).optional() }),
+  spec: z.looseObject({
+    suspend: z.boolean().optional(),
+    restoreFrom: z.looseObject({}).optional(),
+  }),
   status: queryStatus.default({}),
 });
 export type ClusterQuery = z.output<typeof clusterQuery>;

@@ -13,6 +13,7 @@ import {
   listQueries,
   QUERIES,
 } from '../cluster/queries.ts';
+import { adviceFor } from './advice.ts';
 import {
   type Check,
   type Control,
@@ -146,9 +147,9 @@ function readiness(conditions: readonly Condition[] = []): Condition | undefined
   throw new WeirError(kind, stalled.reason, stalled.message);
 }
 
-function summaryOf({ metadata: { name }, status }: ClusterQuery): Summary {
+function summaryOf({ metadata: { name }, spec, status }: ClusterQuery): Summary {
   const { phase = 'Pending', stopReason, executors, lastBatch, watermark } = status;
-  const { backlogRows, lastUpgrade, conditions } = status;
+  const { backlogRows, lastUpgrade, load, autoscaling, conditions } = status;
   const unready = conditions?.find((each) => each.type === 'Ready' && each.status !== 'True');
   const message = unready?.message;
   return {
@@ -161,5 +162,8 @@ function summaryOf({ metadata: { name }, status }: ClusterQuery): Summary {
     watermark,
     backlogRows,
     lastUpgrade,
+    load,
+    autoscaling,
+    advice: adviceFor(load, spec),
   };
 }

@@ -2,15 +2,24 @@
 import type { QueryStatus } from '../../crds/status.ts';
 import type { StopSpec } from '../../crds/stop.ts';
 import { WeirError } from '../../engine/errors.ts';
+import type { Advice } from '../../engine/monitoring/advice.ts';
 
 /** The part of a resource's status that a checkpoint can give too. */
 export interface Summary extends Pick<
   QueryStatus,
-  'stopReason' | 'executors' | 'lastBatch' | 'watermark' | 'backlogRows' | 'lastUpgrade'
+  | 'stopReason'
+  | 'executors'
+  | 'lastBatch'
+  | 'watermark'
+  | 'backlogRows'
+  | 'lastUpgrade'
+  | 'load'
+  | 'autoscaling'
 > {
   readonly name: string;
   readonly phase: string;
   readonly message: string | undefined;
+  readonly advice: readonly Advice[];
 }
 
 export type Manner = Partial<Pick<StopSpec, 'mode' | 'flush'>>;

@@ -16,6 +16,7 @@ import { askToTake, standIn } from '../../engine/checkpoint/snapshots.ts';
 import { WeirError } from '../../engine/errors.ts';
 import { readOwner } from '../../operator/checkpoints.ts';
 import { type PlaceFlags, reach, type Reached, withCheckpoint } from '../checkpoint.ts';
+import { adviceFor } from './advice.ts';
 import {
   type Check,
   type Control,
@@ -158,6 +159,7 @@ async function summaryOf({ checkpoint, checkpointName }: Reached): Promise<Summa
   const [report, desired] = [await readReport(checkpoint), await readDesired(checkpoint)];
   const isCurrent = report?.revision === desired?.revision;
   const { lastBatch, watermark, backlogRows, lastUpgrade } = report ?? {};
+  const load = isDriven && report?.state === 'running' ? report.load : undefined;
   return {
     name: checkpointName,
     phase: phaseOf(report, isCurrent, isDriven !== undefined),
@@ -168,6 +170,8 @@ async function summaryOf({ checkpoint, checkpointName }: Reached): Promise<Summa
     watermark,
     backlogRows,
     lastUpgrade,
+    load,
+    advice: adviceFor(load, desired?.spec),
   };
 }
 

@@ -1,5 +1,7 @@
 import { expect, test } from 'vitest';
+import { readReport, writeReport } from '../../engine/checkpoint/control.ts';
 import { Deployed } from '../engine/runtime/driver/deployed.ts';
+import { loadOf } from '../support/load.ts';
 import { fileSource, specOf, TestQuery } from '../support/query.ts';
 import { jsonLines, weir } from '../support/weir.ts';
 
@@ -76,4 +78,17 @@ test("--checkpoint does not go behind an operator's back", async () => {
   await query.withCheckpoint((checkpoint) => checkpoint.writeRecord('owner', owner));
   const stderr = expect.stringContaining('Leave out --checkpoint');
   expect(await commandsOn(query)('stop NAME')).toMatchObject({ code: 2, stderr });
+});
+
+test('status gives advice with numbers while a query runs', async () => {
+  const query = new TestQuery(counting());
+  await query.feed({ input: [{ page: 'home' }] });
+  await query.withCheckpoint(async (checkpoint) => {
+    const lease = await checkpoint.acquireLease('test', 600_000);
+    const report = { ...(await readReport(checkpoint)), state: 'running', load: loadOf(2, 3) };
+    await writeReport(checkpoint, lease, report);
+    expect((await commandsOn(query)('status NAME')).stdout).toMatch(
+      /Input +3,000 rows\/s\n[^]*Advice +Use 5 executors to be 70% busy/,
+    );
+  });
 });

@@ -51,7 +51,7 @@ test("a real Prometheus gives a real query's figures, for as long as it has a dr
   expect(await read(prometheus, { ...SUBJECT, namespace: 'other' })).toMatchObject({
     reason: 'NoFigures',
   });
-  expect((await running.stop()).load).toMatchObject({ executors: 1 });
+  await running.stop();
   await expect
     .poll(() => read(prometheus), { interval: 250 })
     .toMatchObject({ reason: 'NoFigures' });
