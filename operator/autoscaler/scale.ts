@@ -42,7 +42,8 @@ export function scale(situation: Situation): AutoscalingStatus {
   const fewer = withinBounds(Math.ceil(need.steady), settings);
   const isLow = fewer < before.executors && need.steady < before.executors * LOW_SHARE;
   if (isLow && !isHeldBack(reading)) return shrink(situation, reading, fewer);
-  if (reading.executors !== before.executors && !need.isSwamped) {
+  const cannotWait = need.isSwamped && before.executors < settings.maxExecutors;
+  if (reading.executors !== before.executors && !cannotWait) {
     const message = `Waiting for figures from ${before.executors} executors; the last are from ${reading.executors}`;
     return hold(situation, { reason: 'Rescaling', message });
   }

@@ -53,6 +53,11 @@ describe('going up', () => {
     expect(decide({ executors: 12 }, figuresOf(10, 11))).toMatchObject({ reason: 'Rescaling' });
   });
 
+  test('a load far beyond the executors still starting adds more at once, if it may', () => {
+    expect(decide({ executors: 4 }, figuresOf(3, 8))).toMatchObject({ reason: 'ScaledUp' });
+    expect(decide({ executors: 40 }, figuresOf(3, 80))).toMatchObject({ reason: 'Rescaling' });
+  });
+
   test('at maxExecutors it says so, and new bounds apply even without figures', () => {
     expect(decide({ executors: 40 }, figuresOf(40, 50))).toMatchObject({ reason: 'AtMaximum' });
     const reading = { reason: 'NoPrometheus', message: '' };
