@@ -21,7 +21,7 @@ const SPEC = {
       name: 'input',
       redis: { streams: ['autoscaling:in'] },
       schema: 'n INTEGER, k INTEGER',
-      maxRowsPerTrigger: 600,
+      maxRowsPerTrigger: 800,
     },
   ],
   steps: [
@@ -31,7 +31,7 @@ const SPEC = {
     },
   ],
   sinks: [{ name: 'out', redis: { stream: 'autoscaling:out' } }],
-  trigger: { processingTime: '1s' },
+  trigger: { processingTime: '2s' },
   autoscaling: { maxExecutors: 4, scaleDownDelay: '5s' },
 };
 

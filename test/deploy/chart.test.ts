@@ -3,6 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { beforeAll, expect, test } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
+import { prometheusConfig } from '../../operator/autoscaler/prometheus.ts';
 import { podDefaults } from '../../operator/config.ts';
 import { labelsOf } from '../../operator/resources/identity.ts';
 import { executorPod } from '../../operator/resources/pod.ts';
@@ -90,4 +91,30 @@ test('the rules and the dashboards come through unchanged', () => {
       data: { [`weir-${name}.json`]: readFileSync(`deploy/grafana/${name}.json`, 'utf8') },
     });
   }
+});
+
+const configOf = ({ named }) => parse(named['ConfigMap/weir-operator'].data['config.yaml']);
+
+test("the operator gets your Prometheus's URL, and its token and authority as mounted files", () => {
+  const from = (key) => ({ secretKeyRef: { name: 'access', key } });
+  const url = 'https://prometheus.example/team';
+  const chart = render({ prometheus: { url, tokenFrom: from('token'), caFrom: from('ca') } });
+  const files = chart.pods.operator.spec.volumes[0].projected.sources
+    .flatMap(({ secret }) => secret?.items ?? [])
+    .map(({ key, path }) => [key, `/etc/weir/${path}`]);
+  const { token: tokenFile, ca: caFile } = Object.fromEntries(files);
+  expect(prometheusConfig.required().parse(configOf(chart).prometheus)).toEqual({
+    url,
+    tokenFile,
+    caFile,
+  });
+  expect(() => render({ prometheus: { url, enabled: true } })).toThrow('but not both');
+});
+
+test("the chart's own Prometheus needs no ClusterRole to watch named namespaces", () => {
+  const chart = render({ prometheus: { enabled: true }, watchNamespaces: ['shop'] });
+  expect(configOf(chart).prometheus).toEqual({ url: 'http://weir-prometheus.system.svc:9090' });
+  expect(Object.keys(chart.named).filter((name) => /Role\/weir-prometheus/.test(name))).toEqual([
+    'Role/weir-prometheus-system',
+  ]);
 });

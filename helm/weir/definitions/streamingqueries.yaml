@@ -2542,7 +2542,7 @@ spec:
                       type: number
                       minimum: 0
                     intervalSeconds:
-                      description: The shortest interval that the trigger asks for, or 0 without one.
+                      description: The shortest interval that the trigger asks for, or 0 for none.
                       type: number
                       minimum: 0
                     skew:

@@ -116,6 +116,13 @@ test.for([
   },
 );
 
+test('a Prometheus that has just hung is not waited for again by the next query', async () => {
+  const address = await listen(createServer(() => {}));
+  const prometheus = new Prometheus({ url: `http://${address}` }, 200);
+  const failure = () => prometheus.query('up').catch((error) => error);
+  expect(await failure()).toBe(await failure());
+});
+
 test('with no Prometheus, the reading names the Helm values to set', async () => {
   expect(await read(undefined)).toEqual({
     reason: 'NoPrometheus',
