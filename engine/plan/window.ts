@@ -22,6 +22,7 @@ import {
   type Stream,
   type TimeColumn,
 } from './relation.ts';
+import { withInstants } from './schema.ts';
 import {
   DAY_US,
   endFrom,
@@ -100,7 +101,7 @@ export async function planWindow(
   const input = lookUp(table);
   if (input.kind !== 'stream') throw invalidSpec(`${usage} takes a stream, not a table`);
   const time = findNamed(input.columns, column);
-  if (time?.type !== INSTANT) {
+  if (!time || withInstants(time.type) !== INSTANT) {
     throw invalidSpec(`${column} is not a TIMESTAMP column of ${table}`);
   }
 
@@ -148,7 +149,9 @@ export function asEventTime(time: TimeColumn | undefined): Watermark {
 }
 
 /** A row without a time is in no window. A session's bounds are those of the row alone, so far. */
-function boundsSql(shape: Window, input: string, time: string): string {
+function boundsSql(shape: Window, input: string, column: string): string {
+  // Within a step, a function such as strptime() may have left a time without its zone.
+  const time = `${column}::TIMESTAMPTZ`;
   const [start, end] = [quoteName(START), quoteName(END)];
   const timed = `${input} WHERE isfinite(${time})`;
   if (shape.kind === 'session') {

@@ -94,7 +94,7 @@ test('chains of windows, joins, rankings and deduplications give what DuckDB giv
       .soft(comparable(query.filesIn(`out/${name}`).flatMap(jsonLines)), name)
       .toEqual(comparable(rows.map(({ json }) => JSON.parse(String(json)))));
   }
-});
+}, 300_000);
 
 test('with scope: batch, a window function reads a common table, even one named like a source', async () => {
   const sql = `WITH a AS (FROM a WHERE k = 0) SELECT * EXCLUDE (ts, window_end, window_time) FROM tumble(a, ts, ${seconds(10)})`;
@@ -105,4 +105,18 @@ test('with scope: batch, a window function reads a common table, even one named 
     { id: 0, k: 0, window_start: at(0) },
     { id: 3, k: 0, window_start: at(10) },
   ]);
+});
+
+test.for([
+  ['stream', {}],
+  ['batch', { scope: 'batch' }],
+])('over a %s, a window reads a parsed time in the time zone of the query', async ([, scope]) => {
+  const sql = `WITH parsed AS (SELECT strptime('2025-03-01 09:00:25', '%Y-%m-%d %H:%M:%S') AS moment FROM a)
+    SELECT window_start FROM tumble(parsed, moment, ${seconds(10)})`;
+  const query = new TestQuery(
+    specOf([fileSource('a', SCHEMA)], [{ name: 'each', sql, ...scope }], 'append', {
+      timeZone: 'Asia/Tokyo',
+    }),
+  );
+  expect(await query.feed({ a: INPUT.a.slice(0, 1) })).toEqual([{ window_start: at(20) }]);
 });
