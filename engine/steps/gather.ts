@@ -2,8 +2,12 @@
 //
 // Stores nothing, and emits the SQL's result in every batch.
 import { ARRIVAL, type Gather, POSITION } from '../plan/plan.ts';
+import type { Connection } from '../sql/database.ts';
 import { quoteName } from '../sql/quote.ts';
 import { carried, list, namesOf, type Operator } from './operator.ts';
+
+/** DuckDB runs out of memory in one sort of many times its limit, spilling or not. */
+const ROWS_PER_SORT = 32_768;
 
 export function gatherOperator(node: Gather): Operator {
   const order = [POSITION, ARRIVAL].map(quoteName);
@@ -18,9 +22,13 @@ export function gatherOperator(node: Gather): Operator {
 
     async reduce(context) {
       for (const [index, { gatheredAs, columns }] of node.inputs.entries()) {
-        await context.connection.run(`
-          CREATE OR REPLACE TABLE ${quoteName(gatheredAs)} AS
-          SELECT ${list(namesOf(columns))} FROM ${context.inputs[index]} ORDER BY ${list(order)}`);
+        const rows = `SELECT ${list(namesOf(columns))} FROM ${context.inputs[index]}`;
+        const table = quoteName(gatheredAs);
+        await context.connection.run(`CREATE OR REPLACE TABLE ${table} AS ${rows} LIMIT 0`);
+        for (const slice of await slicesOf(context.connection, context.inputs[index]))
+          await context.connection.run(
+            `INSERT INTO ${table} ${rows} WHERE ${slice} ORDER BY ${list(order)}`,
+          );
       }
       const result = context.ownsKeyless
         ? node.sql
@@ -30,4 +38,19 @@ export function gatherOperator(node: Gather): Operator {
       );
     },
   };
+}
+
+/** Conditions that cut a table into runs of positions, in order. */
+async function slicesOf(connection: Connection, table: string | undefined): Promise<string[]> {
+  const position = quoteName(POSITION);
+  const samples = await connection.rows(`
+    SELECT DISTINCT ${position} AS edge FROM ${table}
+    WHERE rowid % ${ROWS_PER_SORT} = ${ROWS_PER_SORT - 1} AND edge IS NOT NULL ORDER BY edge`);
+  const edges = samples.map(({ edge }) => String(edge));
+  const from = (index: number): string =>
+    index > 0 ? `${position} > ${edges[index - 1]}` : 'true';
+  return [
+    ...edges.map((edge, index) => `${from(index)} AND ${position} <= ${edge}`),
+    `(${from(edges.length)}) IS NOT FALSE`,
+  ];
 }
