@@ -8,7 +8,7 @@ import { backoffMs, pause, untilAborted, withSignal } from './wakeup.ts';
 
 const RESEND_EVERY_MS = 1000;
 const RECEIVE_WAIT_MS = 500;
-const REMEMBERED_TASKS = 32;
+const REMEMBERED_TASKS = 8;
 
 type Reply = { readonly type: 'reply'; readonly id: string } & (
   { readonly result: TaskResult } | { readonly failure: Failure }

@@ -24,9 +24,6 @@ const MAX_WARM_ROUNDS = 6;
 const MAX_WARM_FAILURES = 5;
 const LAST_WARM_LIMIT_MS = 3000;
 
-/** After an outage, how long executors have to say again that they are there. */
-const REJOIN_MS = 2000;
-
 /** It doubles each time that it is missed, so that work that is merely slow gets done. */
 const FIRST_DEADLINE_MS = 10 * 60_000;
 
@@ -43,7 +40,9 @@ export class Crew {
   #inBatch: Shares = new Map();
   #handover: { readonly shares: Shares; readonly control: AbortController } | undefined;
   #deadlineMs: number;
-  #lastOutageMs = -Infinity;
+  #wasBlind = false;
+  /** After an outage, executors have until then to say again that they are there. */
+  #rejoinByMs: number | undefined;
 
   constructor(member: Member, journal: Journal, parent: () => Parent | undefined) {
     this.#member = member;
@@ -116,7 +115,7 @@ export class Crew {
     while (!signal.aborted) {
       await pause(LOOK_EVERY_MS, signal);
       // While the store is out, nobody can be seen, and nothing is concluded from that.
-      if (!signal.aborted) await this.look().catch(() => (this.#lastOutageMs = performance.now()));
+      if (!signal.aborted) await this.look().catch(() => (this.#wasBlind = true));
     }
     this.cancelHandover();
   }
@@ -124,10 +123,11 @@ export class Crew {
   async look(): Promise<void> {
     const { version } = this.#member.description;
     const everyone = await this.#member.peers();
-    const isRejoining =
-      performance.now() - this.#lastOutageMs < Math.min(this.#member.ttlMs, REJOIN_MS);
+    if (this.#wasBlind) this.#rejoinByMs ??= performance.now() + this.#member.ttlMs / 2;
+    this.#wasBlind = false;
+    if (performance.now() > (this.#rejoinByMs ?? Infinity)) this.#rejoinByMs = undefined;
     this.#peers = new Map([
-      ...(isRejoining ? this.#peers : []),
+      ...(this.#rejoinByMs === undefined ? [] : this.#peers),
       ...[...everyone].filter(([, peer]) => peer.version === version),
     ]);
     for (const { executor, control } of this.#tasks) {
@@ -207,14 +207,13 @@ export class Crew {
     for (let rounds = 0, failures = 0; rounds < MAX_WARM_ROUNDS && failures < MAX_WARM_FAILURES;) {
       const parent = this.#parent();
       if (!parent || signal.aborted) return;
-      const startMs = performance.now();
       try {
-        await Promise.all(
+        const results = await Promise.all(
           gains.map(({ executor, groups }) =>
             this.run(executor, { kind: 'warm', parent, groups: encodeGroups(groups) }, signal),
           ),
         );
-        if (performance.now() - startMs < WARM_ENOUGH_MS) return;
+        if (results.every(({ elapsedMs }) => elapsedMs < WARM_ENOUGH_MS)) return;
         rounds++;
       } catch (error) {
         if (!signal.aborted)

@@ -48,11 +48,9 @@ export class Executor {
   }
 
   async run(task: Task, signal: AbortSignal): Promise<TaskResult> {
+    if (task.kind === 'warm') return this.#warm(task, signal);
     const startMs = performance.now();
-    const result =
-      task.kind === 'stage'
-        ? await this.#stages.replace(signal, (store) => this.#runStage(store, task))
-        : await this.#warm(task, signal);
+    const result = await this.#stages.replace(signal, (store) => this.#runStage(store, task));
     return { ...result, elapsedMs: performance.now() - startMs };
   }
 
@@ -117,8 +115,10 @@ export class Executor {
       );
       return { warming: loading };
     });
+    // The wait for a stage says nothing of how far behind this executor is.
+    const startMs = performance.now();
     await warming;
-    return emptyResult();
+    return { ...emptyResult(), elapsedMs: performance.now() - startMs };
   }
 
   async #install({ connection, checkpoint }: Store, parent: Parent): Promise<Workspace> {

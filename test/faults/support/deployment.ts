@@ -53,13 +53,13 @@ export class Deployment {
   }
 
   /** An executor in this process, whose calls to the store pass through its `tap`. */
-  addPod({ tap = new Tap(), surroundings = {}, ...options } = {}) {
+  addPod({ tap = new Tap(), url = this.url, surroundings = {}, ...options } = {}) {
     const host = `pod${this.pods.length}`;
     const seen = new Recording({ folder: tmpdir(), options: { redisUrl: this.url } }, surroundings);
     const leave = new AbortController();
     let onJoined;
     const joined = new Promise((resolve) => (onJoined = resolve));
-    const opening = openStore(this.url);
+    const opening = openStore(url);
     const done = opening.then((store) =>
       serve({
         store: tap.wrapStore(store),
@@ -102,10 +102,10 @@ export class Deployment {
     });
     const done = once(child, 'close').then(([code, signal]) => code ?? signal);
     const signal = (name) => (child.kill(name), done);
-    const pod = { host, child, done, log: '', end: () => signal('SIGTERM') };
+    const pod = { host, child, done, output: '', log: '', end: () => signal('SIGTERM') };
     pod.destroy = () => signal('SIGKILL');
-    for (const stream of [child.stdout, child.stderr])
-      stream.setEncoding('utf8').on('data', (text) => (pod.log += text));
+    child.stdout.setEncoding('utf8').on('data', (text) => (pod.output += text));
+    child.stderr.setEncoding('utf8').on('data', (text) => (pod.log += text));
     this.pods.push(pod);
     return pod;
   }

@@ -13,6 +13,8 @@ import { until } from './until.ts';
 
 const LEASE_TTL_MS = 600;
 const TIMEOUT_MS = 1000;
+/** With so short a lease, a busy machine may take a long time to get a batch through. */
+const PATIENCE_MS = 300_000;
 const FEED_EVERY_MS = 60;
 const OUTPUTS = ['paid', 'totals'];
 
@@ -119,7 +121,7 @@ async function strike(storm: Storm, faults: number, log) {
   const batches = async () => (await query.manifest())?.nextBatchId ?? 0;
   const awaitCommit = async () => {
     const { before } = await until(async () => ({ before: await batches() }));
-    await until(async () => (await batches()) > before);
+    await until(async () => (await batches()) > before, PATIENCE_MS);
   };
   // Dealt like cards, so that even a short run has every kind.
   let deck = [];

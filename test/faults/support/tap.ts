@@ -3,6 +3,7 @@ export class Tap {
   /** Every call so far, as its method and arguments. */
   readonly calls = [];
   readonly #rules = new Set();
+  readonly #latest = new Map();
   #frozen: Promise<void> | undefined;
   #thaw = () => {};
 
@@ -47,6 +48,11 @@ export class Tap {
     return this.calls.filter(([name, ...args]) => name === method && when(...args)).length;
   }
 
+  /** Resolves once the store has answered the latest call to each of these methods. */
+  answered(...methods: string[]) {
+    return Promise.allSettled(methods.map((method) => this.#latest.get(method)));
+  }
+
   /** As if the process stood still: no new call starts, and no answer arrives. */
   freeze() {
     this.#frozen ??= new Promise((resolve) => (this.#thaw = resolve));
@@ -64,7 +70,10 @@ export class Tap {
         if (method === 'network') return value && this.#wrap(value);
         if (typeof value !== 'function') return value;
         if (method === 'setDurability') return value.bind(target);
-        return (...args) => this.#call(method, args, () => value.apply(target, args));
+        return (...args) =>
+          this.#call(method, args, () =>
+            this.#latest.set(method, value.apply(target, args)).get(method),
+          );
       },
     });
   }

@@ -1,0 +1,120 @@
+// An attempt at a batch may fail at any point, and a message may be lost, late or doubled.
+import { expect, test } from 'vitest';
+import { isBatch, isState, outage, sharedRedis, startCounting } from './support/counting.ts';
+import { always } from './support/tap.ts';
+import { until } from './support/until.ts';
+
+const redis = sharedRedis();
+const isReply = (_to, text) => text.includes('"type":"reply"');
+const isStage = (_to, text) => text.includes('"kind":"stage"');
+
+test('an executor forgets its changes when another fails the attempt', async () => {
+  const { addPods, round } = await startCounting(redis);
+  const [driver, other] = await addPods(2);
+
+  const hasWritten = new Promise((resolve) =>
+    driver.tap.once('writePart', isState, (call) => call().then(resolve)),
+  );
+  const failed = other.tap.once('writePart', isState, async () => {
+    await hasWritten;
+    throw outage();
+  });
+  await Promise.all([round(), failed]);
+  await round();
+});
+
+test('a shuffle block that is missing fails the attempt, and is not taken for damage', async () => {
+  const { addPods, round } = await startCounting(redis);
+  const pods = await addPods(2);
+
+  const isBlock = (part) => part.includes('.block-');
+  const lost = pods.map(({ tap }) => tap.once('writePart', isBlock, async () => {}));
+  await Promise.all([round(), Promise.any(lost)]);
+  expect(pods[0].logs).toContainEqual(expect.stringMatching(/block.* is not in the checkpoint/));
+  expect(pods[0].logs).not.toContainEqual(expect.stringContaining('damaged'));
+});
+
+test.for([
+  ['its answer', (call) => call().then(() => Promise.reject(outage()))],
+  ['the request', () => Promise.reject(outage())],
+])('a commit is repeated, in the same term, when %s is lost', async ([, lose]) => {
+  const { addPods, round, nextBatchId } = await startCounting(redis);
+  const [{ tap }] = await addPods(1);
+
+  await Promise.all([tap.once('commit', isBatch(await nextBatchId()), lose), round()]);
+  await round();
+  expect(tap.count('acquireLease')).toBe(1);
+});
+
+test('a batch runs again when an outage loses its segments before the commit', async () => {
+  const { query, addPods, round, nextBatchId } = await startCounting(redis);
+  const [{ tap }] = await addPods(1);
+
+  const lost = tap.once('commit', isBatch(await nextBatchId()), async (_call, _l, _p, head) => {
+    const attempt = JSON.parse(head.manifest).state.version;
+    for (const part of await query.checkpoint.listParts())
+      if (part.startsWith(`${attempt}.`)) await redis.client.hdel(query.keys.shardOf(part), part);
+    throw outage();
+  });
+  await Promise.all([round(), lost]);
+  await round();
+});
+
+test('a task runs once, though it or its reply is lost or comes twice', async () => {
+  const { addPods, round } = await startCounting(redis);
+  const [driver, other] = await addPods(2);
+
+  driver.tap.on('send', isStage, (call) => call().then(call));
+  await Promise.all([other.tap.once('send', isReply, async () => {}), round()]);
+  const written = other.tap.calls.filter(([method]) => method === 'writePart');
+  expect(new Set(written.map(([, part]) => part)).size).toBe(written.length);
+  expect(driver.logs).toEqual(['this executor drives']);
+});
+
+test('a copy of a task that comes long after its commit is not run', async () => {
+  const { query, addPods, round } = await startCounting(redis);
+  const [driver, other] = await addPods(2);
+  const [, to, message] = driver.tap.calls.find(
+    ([call, ...args]) => call === 'send' && isStage(...args),
+  );
+  const { id } = JSON.parse(message);
+  while (other.tap.count('send', isReply) < 14) await round();
+
+  const answers = () => other.tap.count('send', (_to, text) => JSON.parse(text).id === id);
+  const before = answers();
+  await query.checkpoint.network.send(to, message);
+  await round();
+  expect(answers()).toBe(before);
+});
+
+test('a task that never ends is given up at its deadline, and its batch runs again', async () => {
+  const { query, addPods, round } = await startCounting(redis);
+  const surroundings = { taskDeadlineMs: 500 };
+  const [driver, other] = await addPods(2, () => query.addPod({ surroundings }));
+
+  const cancelled = new Promise((resolve) =>
+    driver.tap.once(
+      'send',
+      (_to, text) => text.includes('"cancel"'),
+      (call) => call().then(resolve),
+    ),
+  );
+  other.tap.once('writePart', isState, (call) => cancelled.then(call));
+  await round();
+  expect(driver.logs).toContainEqual(expect.stringContaining('did not finish its task'));
+});
+
+test('a batch that keeps failing is tried less and less often', async () => {
+  const { addPods, feed, expectExact } = await startCounting(redis);
+  const [{ tap }] = await addPods(1);
+
+  const triedAtMs = [];
+  const mend = tap.on('checkRoom', always, async () => {
+    if (triedAtMs.push(performance.now()) === 4) mend();
+    throw outage();
+  });
+  await feed();
+  await until(() => triedAtMs.length === 4);
+  expect(triedAtMs[3] - triedAtMs[2]).toBeGreaterThan(280);
+  await expectExact();
+});
