@@ -24,7 +24,7 @@ export class StatusLine implements Observer {
     const backlogRows = backlogRowsOf(progress);
     const parts = [
       `batch ${progress.batchId} took ${formatDuration(progress.processingMs)}`,
-      `${grouped(this.#rows)} rows`,
+      counted(this.#rows, 'row', 'rows'),
       backlogRows > 0 && `about ${grouped(backlogRows)} to go`,
       progress.watermark?.time && `watermark ${progress.watermark.time}`,
     ];
@@ -57,10 +57,8 @@ export class StatusLine implements Observer {
   finish(report: Report): void {
     const [state, stopReason] = [report.state, stopReasonOf(report)];
     const seconds = ((performance.now() - this.#startMs) / 1000).toFixed(1);
-    const batches = `${grouped(this.#batches)} ${this.#batches === 1 ? 'batch' : 'batches'}`;
-    this.say(
-      `${state}${stopReason ? ` (${stopReason})` : ''}: ${grouped(this.#rows)} rows in ${batches}, ${seconds} s`,
-    );
+    const done = `${counted(this.#rows, 'row', 'rows')} in ${counted(this.#batches, 'batch', 'batches')}`;
+    this.say(`${state}${stopReason ? ` (${stopReason})` : ''}: ${done}, ${seconds} s`);
   }
 
   clear(): void {
@@ -71,6 +69,10 @@ export class StatusLine implements Observer {
     if (this.#text)
       this.#stream.write(`\r\u001b[K${text.slice(0, (this.#stream.columns || 80) - 1)}`);
   }
+}
+
+function counted(count: number, one: string, many: string): string {
+  return `${grouped(count)} ${count === 1 ? one : many}`;
 }
 
 function grouped(count: number): string {

@@ -47,6 +47,7 @@ export function print(text: string | Uint8Array): Promise<void> {
   return new Promise((resolve, reject) => {
     process.stdout.write(text, (error) => {
       if (!error) return resolve();
+      // A reader that has left will not be back, and another try could follow half a line.
       const cause = codeOf(error) === 'EPIPE' ? 'it was closed' : error.message;
       reject(new WeirError('permanent', 'SinkFailed', `cannot write to standard output: ${cause}`));
     });

@@ -101,3 +101,14 @@ test('check explains each step without reading any input', async () => {
     /step firsts\n +operation +deduplicate\n.*\n +columns +shop VARCHAR, amount INTEGER\n +shuffle key +shop\n +state +unbounded/,
   );
 });
+
+test('a reader that closes standard output ends the run, which says so once', async () => {
+  const ticks = { name: 'ticks', rate: { rowsPerSecond: 500 } };
+  const { options } = saved({ ...specOf([ticks], []), trigger: {} });
+  const { child, done } = startWeir(['run', 'query.yaml'], options);
+  child.stdout.once('data', () => child.stdout.destroy());
+  expect(await done).toMatchObject({
+    code: 1,
+    stderr: 'weir: sink out: cannot write to standard output: it was closed\n',
+  });
+});

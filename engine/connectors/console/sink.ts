@@ -1,5 +1,4 @@
 // Standard output cannot take a marker, so a crash may repeat the last piece.
-import { codeOf, messageOf, WeirError } from '../../errors.ts';
 import type { ConnectorContext } from '../context.ts';
 import { type LineLimits, linesOf } from '../formats/encode-lines.ts';
 import { type Format, fileEncoding } from '../formats/encode.ts';
@@ -48,12 +47,7 @@ export class ConsoleSink implements Sink {
     const asTable = this.#context.terminal && this.#format.format === 'json';
     for await (const text of asTable ? tableOf(this.#name, piece) : this.#lines(piece)) {
       this.#closing.signal.throwIfAborted();
-      await this.#context.print(text).catch((error: unknown) => {
-        // A reader that has closed the pipe will not be back.
-        const kind = codeOf(error) === 'EPIPE' ? 'permanent' : 'transient';
-        const message = `cannot write to standard output: ${messageOf(error)}`;
-        throw new WeirError(kind, 'SinkUnavailable', message, { cause: error });
-      });
+      await this.#context.print(text);
     }
     this.#last = { lineage: piece.lineage, number: piece.number };
   }
