@@ -1,8 +1,10 @@
 // Rows that a destination will never take. One commit takes them out of their piece and adds their
-// dead letters, before anything of the piece is written, so both stay exactly once.
+// dead letters, before anything of the piece is written, so both stay exactly once. A dead letter that
+// is itself refused is most likely too large, and is queued again with its texts cut short.
 import type { PieceRecord } from '../../checkpoint/manifest.ts';
 import { rowAsJson } from '../../connectors/formats/encode-values.ts';
 import type { Piece, Refusal } from '../../connectors/sink.ts';
+import { WeirError } from '../../errors.ts';
 import type { Connection } from '../../sql/database.ts';
 import { quoteText } from '../../sql/quote.ts';
 import { writeBundle } from '../../state/bundle.ts';
@@ -11,6 +13,9 @@ import { DEAD_LETTERS, type Output, PIECE_TABLE } from '../tasks.ts';
 import { withOutputs } from './record.ts';
 import type { Route } from './route.ts';
 import type { Term } from './term.ts';
+
+const KEPT_CHARACTERS = 1000;
+const CUT = '...';
 
 export async function setAsideRefused(
   { journal, environment }: Term,
@@ -31,11 +36,21 @@ export async function setAsideRefused(
       FROM (SELECT rowid AS place, ${rowAsJson(columns)} AS record FROM ${table}) JOIN ${refused} USING (place)
       ORDER BY place`,
   };
-  if (route.onError === 'fail') await failOnAny(connection, rejection);
+  let lettersSql: string | undefined;
+  if (route.name === DEAD_LETTERS) lettersSql = await shortenedSql(connection, table, errors);
+  else if (route.onError === 'fail') await failOnAny(connection, rejection);
+  else if (route.onError === 'deadLetter') {
+    lettersSql = deadLettersSql(rejection, environment.nowMs() * 1000);
+  }
 
   await journal.attempt(async (attempt) => {
-    const store = async (sink: string, rows: number, select: string): Promise<Output> => {
-      const name = `${attempt}.${sink === route.name ? 'output' : 'refused'}`;
+    const store = async (
+      sink: string,
+      part: string,
+      rows: number,
+      select: string,
+    ): Promise<Output> => {
+      const name = `${attempt}.${part}`;
       return {
         sink,
         rows,
@@ -50,17 +65,12 @@ export async function setAsideRefused(
     };
     const rest = `FROM ${table} WHERE rowid NOT IN (SELECT place FROM ${refused}) ORDER BY rowid`;
     const kept =
-      piece.rows > errors.size ? [await store(route.name, piece.rows - errors.size, rest)] : [];
-    const letters =
-      route.onError === 'deadLetter'
-        ? [
-            await store(
-              DEAD_LETTERS,
-              errors.size,
-              deadLettersSql(rejection, environment.nowMs() * 1000),
-            ),
-          ]
+      piece.rows > errors.size
+        ? [await store(route.name, 'output', piece.rows - errors.size, rest)]
         : [];
+    const letters = lettersSql
+      ? [await store(DEAD_LETTERS, 'refused', errors.size, lettersSql)]
+      : [];
     const amended = kept.map(({ rows, segment }) => ({ ...piece, rows, segment }));
     await journal.commit((head) => {
       if (head.lineage !== route.lineage) return head;
@@ -78,4 +88,28 @@ export async function setAsideRefused(
     `sink ${route.name} refused ${errors.size} of ${piece.rows} rows: ${refusals[0]?.error}`,
   );
   environment.observer?.onRefused?.(route.name, errors.size);
+}
+
+/** A SELECT of the refused dead letters, cut short. Fails if one of them is short already. */
+async function shortenedSql(
+  connection: Connection,
+  table: string,
+  errors: ReadonlyMap<number, string>,
+): Promise<string> {
+  const refused = `FROM ${table} WHERE rowid IN (${[...errors.keys()].join(', ')})`;
+  const isLong = (text: string): string =>
+    `coalesce(length(${text}), 0) > ${KEPT_CHARACTERS + CUT.length}`;
+  const [short] = await connection.rows(
+    `SELECT rowid AS place ${refused} AND NOT (${isLong('record')} OR ${isLong('error')}) LIMIT 1`,
+  );
+  if (short) {
+    throw new WeirError(
+      'permanent',
+      'RowRejected',
+      `spec.deadLetters refused a dead letter: ${errors.get(Number(short.place))}. It is kept until that destination takes it, or another is named`,
+    );
+  }
+  const cut = (text: string): string =>
+    `if(${isLong(text)}, left(${text}, ${KEPT_CHARACTERS}) || '${CUT}', ${text}) AS ${text}`;
+  return `SELECT * REPLACE (${cut('record')}, ${cut('error')}) ${refused} ORDER BY rowid`;
 }

@@ -4,7 +4,9 @@ import { createServer } from 'node:http';
 import { createServer as createSecureServer } from 'node:https';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
+import { fileSource, specOf, TestQuery } from '../../../support/query.ts';
 import { makeCertificates } from '../../../support/redis-tls.ts';
+import { manifestOf, weir } from '../../../support/weir.ts';
 import { checking, secret, sinkOf, usePieces } from '../pieces.ts';
 import { deliverPatiently, deliverSkipping, range, sinkContract } from '../sink-contract.ts';
 
@@ -132,13 +134,64 @@ test('delivery resumes when the Secret gets the new token, and no error shows a 
   expect(read()).toEqual([1]);
 });
 
-test('a certificate from an unknown authority is refused, with the way to trust it', async () => {
-  const { cert, key, remove } = await makeCertificates();
-  const server = createSecureServer({ cert: readFileSync(cert), key: readFileSync(key) });
+test('a certificate from a private authority is refused, until it is trusted as the error says', async () => {
+  const { ca, cert, key, remove } = await makeCertificates();
+  const bodies = [];
+  const server = createSecureServer(
+    { cert: readFileSync(cert), key: readFileSync(key) },
+    async (request, response) => {
+      bodies.push(await text(request));
+      response.end();
+    },
+  );
   await once(server.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => (server.close(), remove()));
-  const sink = await sinkOf({ http: { url: `https://127.0.0.1:${server.address().port}` } });
-  await expect(sink.deliver(await pieceOf('SELECT 1 n'))).rejects.toThrow(/NODE_EXTRA_CA_CERTS/);
+  const sinks = [{ name: 'hook', http: { url: `https://127.0.0.1:${server.address().port}` } }];
+  const query = new TestQuery(specOf([fileSource('x', 'n INTEGER')], [], 'append', { sinks }));
+  query.add('x', [{ n: 1 }]);
+  await expect(query.run()).rejects.toThrow(/NODE_EXTRA_CA_CERTS/);
+
+  const file = query.write('query.yaml', JSON.stringify(manifestOf(query.spec)));
+  const { code } = await weir(['run', file], {
+    cwd: query.folder,
+    env: { NODE_EXTRA_CA_CERTS: ca },
+  });
+  expect({ code, bodies }).toEqual({ code: 0, bodies: ['[{"n":1}]'] });
+});
+
+const withDeadLetters = (url) =>
+  new TestQuery(
+    specOf([fileSource('x', 'n INTEGER')], [], 'append', { deadLetters: { http: { url } } }),
+  );
+
+test('a dead letter that is too large arrives cut short, once, and the query goes on', async () => {
+  const { url, requests } = await endpoint(({ body }) => (body.length > 4000 ? [413] : undefined));
+  const query = withDeadLetters(url);
+  const rows = await query.feed({ x: `{"n": 1}\nfirst\n${'é'.repeat(9000)}\nlast\n{"n": 2}\n` });
+  await query.run();
+  expect(rows).toEqual([{ n: 1 }, { n: 2 }]);
+  expect(
+    requests.filter(({ status }) => status === 204).flatMap((each) => each.rows),
+  ).toMatchObject([
+    { record: 'first' },
+    { record: 'last' },
+    {
+      origin: 'x',
+      reason: 'malformed',
+      position: expect.stringMatching(/\b3$/),
+      record: `${'é'.repeat(1000)}...`,
+    },
+  ]);
+});
+
+test('a short dead letter that is refused fails the query, and waits for the next run', async () => {
+  let answer = [422, {}, 'no'];
+  const { url, requests } = await endpoint(() => answer);
+  const query = withDeadLetters(url);
+  await expect(query.feed({ x: 'broken\n' })).rejects.toThrow(/deadLetters refused.*422 no/);
+  answer = [204];
+  await query.run();
+  expect(requests.at(-1)).toMatchObject({ status: 204, rows: [{ record: 'broken' }] });
 });
 
 test('closing abandons a request that gets no answer', async () => {
