@@ -1,7 +1,7 @@
 // Reads a manifest as people save it: YAML or JSON, in UTF-8 or UTF-16, among other documents.
 import { readFile, stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
-import { parseAllDocuments } from 'yaml';
+import { Lexer, parseAllDocuments, Parser } from 'yaml';
 import { z } from 'zod';
 import { parseQuery } from '../crds/parse.ts';
 import type { StreamingQuery } from '../crds/streaming-query.ts';
@@ -9,6 +9,8 @@ import { codeOf, invalidSpec, messageOf } from '../engine/errors.ts';
 
 const MAX_BYTES = 4 * 1024 * 1024;
 const MAX_ALIASES = 1000;
+const MAX_NESTING = 100;
+const MAX_ENTRIES = 5000;
 
 const values = z.record(z.string(), z.string('expected text: put the value in quotes')).default({});
 const secret = z.object({
@@ -77,9 +79,24 @@ export function decode(bytes: Buffer): string {
   }
 }
 
-function parseDocuments(file: string, text: string): unknown[] {
+/** The library recurses into each level, and compares each key of a map with all the others. */
+function checkLimits(file: string, text: string): void {
+  const parser = new Parser();
+  for (const lexeme of new Lexer().lex(text)) {
+    Array.from(parser.next(lexeme));
+    const open = parser.stack.at(-1);
+    if (parser.stack.length > MAX_NESTING)
+      throw invalidSpec(`${file} is nested deeper than the limit of ${MAX_NESTING} levels`);
+    if (open && 'items' in open && open.items.length > MAX_ENTRIES)
+      throw invalidSpec(`${file} has a map or list past the limit of ${MAX_ENTRIES} entries`);
+  }
+}
+
+function parseDocuments(file: string, written: string): unknown[] {
+  const text = written.replace(/\r\n?/g, '\n');
+  checkLimits(file, text);
   try {
-    return parseAllDocuments(text.replace(/\r\n?/g, '\n'), { merge: true, logLevel: 'error' })
+    return parseAllDocuments(text, { merge: true, logLevel: 'error' })
       .map((document): unknown => {
         if (document.errors[0]) throw document.errors[0];
         return document.toJS({ maxAliasCount: MAX_ALIASES });

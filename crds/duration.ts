@@ -40,4 +40,11 @@ export function formatDuration(totalMs: number): string {
 
 const EXPECTED = 'expected a duration with its unit, such as 500ms, 10s, 1m30s, 7d or 10 seconds';
 
-export const duration = z.string(EXPECTED).max(64).regex(DURATION, EXPECTED);
+/** Times are counted in microseconds, which a number holds exactly for 285 years. */
+const MAX_MS = 36_525 * UNIT_MS.d;
+
+export const duration = z
+  .string(EXPECTED)
+  .max(64, { abort: true })
+  .regex(DURATION, { error: EXPECTED, abort: true })
+  .refine((text) => durationMs(text) <= MAX_MS, 'is longer than the limit of 100 years');

@@ -162,7 +162,11 @@ export function decodeManifest(text: string): Manifest {
   const body = text.slice(0, text.lastIndexOf(',"checksum":'));
   if (text !== `${body},"checksum":${crc32(body)}}`)
     throw damaged('its manifest does not match its checksum');
-  return manifest.parse(JSON.parse(text));
+  try {
+    return manifest.parse(JSON.parse(text));
+  } catch {
+    throw damaged(`its manifest is not in format ${FORMAT_VERSION}`);
+  }
 }
 
 export function segmentsOf({ plan, sources, state: { layers }, sinks }: Manifest): SegmentRef[] {
