@@ -5,7 +5,7 @@ import { type Column, findNamed, INSTANT } from '../sql/columns.ts';
 import { isPattern } from './formats/conversion.ts';
 import { type Decoding, decodingOf, type MetadataName } from './formats/decoding.ts';
 import { encodingNamed } from './formats/encodings.ts';
-import { isInteger, typeOf } from './formats/shapes.ts';
+import { isInteger, partsOf, type Shape, typeOf } from './formats/shapes.ts';
 import { checkPostgresTable } from './postgres/names.ts';
 import { RATE_COLUMNS } from './rate/source.ts';
 import { startOf } from './start-from.ts';
@@ -16,6 +16,7 @@ export function checkSource(spec: SourceSpec | TableSpec, columns: readonly Colu
   if (spec.encoding) encodingNamed(spec.encoding);
   checkTimestampFormat(spec.timestampFormat);
   checkFormat(decoding);
+  checkTypes(decoding);
   checkMetadata(decoding, spec.file !== undefined || ('kafka' in spec && spec.kafka !== undefined));
   if (spec.file && /^[a-z][a-z\d+]*:\/\//i.test(spec.file.path)) {
     throw invalidSpec('file.path: a URL cannot be read. Mount the storage, and give its path');
@@ -55,6 +56,38 @@ function checkFormat({ spec, fields }: Decoding): void {
       `schema: the format text gives one column, not ${fields.length}. Use "value VARCHAR", and split it in a step`,
     );
   }
+}
+
+const MAX_TYPE_DEPTH = 32;
+/** Each level of lists or maps about doubles the time that DuckDB takes to plan the decoding. */
+const MAX_COLLECTION_DEPTH = 8;
+
+function checkTypes({ spec, fields }: Decoding): void {
+  for (const { name, shape } of fields) {
+    if (depthOf(shape, 1) > MAX_TYPE_DEPTH || depthOf(shape, 0) > MAX_COLLECTION_DEPTH) {
+      throw invalidSpec(
+        `schema: ${name} is nested past the limit of ${MAX_TYPE_DEPTH} levels, or ${MAX_COLLECTION_DEPTH} of lists and maps. Declare its inner parts as JSON`,
+      );
+    }
+    // A cast from text would make a string of every value.
+    const isTagged = (part: Shape): boolean =>
+      part.kind === 'scalar' && /^(UNION|VARIANT)/.test(part.type);
+    if (spec.format !== 'parquet' && partsOf(shape).some(isTagged)) {
+      throw invalidSpec(
+        `schema: ${name}: a UNION or VARIANT cannot be read from ${spec.format}. Declare it as JSON`,
+      );
+    }
+  }
+}
+
+function depthOf(shape: Shape, structLevels: 0 | 1): number {
+  if (shape.kind === 'scalar') return 0;
+  if (shape.kind === 'struct') {
+    return (
+      structLevels + Math.max(...shape.fields.map((field) => depthOf(field.shape, structLevels)))
+    );
+  }
+  return 1 + depthOf(shape.kind === 'list' ? shape.item : shape.value, structLevels);
 }
 
 function checkMetadata({ targets }: Decoding, isNumbered: boolean): void {

@@ -2,6 +2,7 @@
 import { parseSpec } from '../../crds/parse.ts';
 import type { SourceSpec, TableSpec } from '../../crds/source.ts';
 import type { QuerySpec } from '../../crds/streaming-query.ts';
+import { checkForLoops } from '../connectors/file/loops.ts';
 import { checkSink } from '../connectors/sinks.ts';
 import { checkSource, inferColumns } from '../connectors/sources.ts';
 import { invalidSpec } from '../errors.ts';
@@ -46,6 +47,7 @@ export class Preparer {
       this.#infer(spec, input, stored);
     const plan = await compile(spec, { checkSource, checkSink, inferColumns: infer });
     checkConditions(spec);
+    await checkForLoops(spec, this.#surroundings.folder);
     this.#last = { key, plan };
     return plan;
   }

@@ -1,6 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { sourceContract } from '../engine/connectors/source-contract.ts';
 import { collect, count, idsOf, Run } from '../engine/connectors/source-harness.ts';
+import { exampleIn } from '../support/docs.ts';
+import { specOf, TestQuery } from '../support/query.ts';
 import { useKafka } from './broker.ts';
 import { runTool } from './java.ts';
 
@@ -65,8 +67,8 @@ test("the console producer's records are read, with their metadata", async () =>
     },
     { value: 'second', _key: 'k\\x41', _offset: '1' },
   ]);
-  const asBytes = await start([topic], { format: 'text', schema: 'value VARCHAR, _key BLOB' });
-  expect((await asBytes.drain()).rows[1]._key).toBe('k\\x5Cx41');
+  const asBytes = await start([topic], { format: 'text', schema: 'value BLOB, _key BLOB' });
+  expect((await asBytes.drain()).rows[1]).toEqual({ value: 'second', _key: 'k\\x5Cx41' });
 });
 
 test("with LogAppendTime, a record's time is the broker's", async () => {
@@ -300,4 +302,19 @@ test('committed offsets are copied to the group, and never read from it', async 
     .poll(() => kafka.java('groupOffsets', { group: 'lag' }))
     .toEqual({ [`${topic}-0`]: 0, [`${topic}-1`]: 3 });
   expect(idsOf(await (await start([topic], settings)).drain())).toEqual([1, 2, 3]);
+});
+
+test("the manual's examples read one topic and write another", async () => {
+  const [source] = exampleIn('sources', 'Kafka').sources;
+  const [sink] = exampleIn('sinks', 'Kafka').sinks;
+  // This broker has no login. Those are tested in cluster.test.ts.
+  for (const each of [source, sink])
+    Object.assign(each.kafka, { brokers: kafka.brokers(), tls: undefined, sasl: undefined });
+  for (const topic of ['payments', 'page-views']) await kafka.create({ topic });
+  await kafka.produce('payments', [{ key: 'home', value: '{"id": 1, "amount": 9.5}' }]);
+  const step = 'SELECT _key AS page, amount FROM payments';
+  await new TestQuery(specOf([source], [step], 'append', { sinks: [sink] })).run();
+  await expect
+    .poll(() => kafka.consume('page-views'))
+    .toMatchObject([{ key: 'home', value: '{"page":"home","amount":9.50}' }]);
 });

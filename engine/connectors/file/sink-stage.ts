@@ -5,7 +5,7 @@ import { invalidSpec } from '../../errors.ts';
 import type { Column } from '../../sql/columns.ts';
 import { quoteText } from '../../sql/quote.ts';
 import { columnAsText } from '../formats/encode-values.ts';
-import { checkFileFormat, type Format, fileEncoding } from '../formats/encode.ts';
+import { extensionOf, checkFileFormat, type Format, fileEncoding } from '../formats/encode.ts';
 import { namedColumns, numbered, refuseRows, unusedName } from '../piece.ts';
 import type { Piece } from '../sink.ts';
 import { severalAtOnce, sync } from './sink-disk.ts';
@@ -39,7 +39,7 @@ export async function stage(
   stem: string,
 ): Promise<void> {
   const { inFolders, inFiles } = splitColumns(layout, piece.columns);
-  const { extension, values, options, refusal } = fileEncoding(layout, inFiles);
+  const { values, options, refusal } = fileEncoding(layout, inFiles);
   await refuseRows(piece, refusal, partitionRefusal(inFolders));
   await mkdir(folder);
 
@@ -52,7 +52,7 @@ export async function stage(
     partitions = await stagePartitions(piece, inFolders, { values, options }, folder);
   }
 
-  const targets = partitions.map((partition) => join(partition, `${stem}.${extension}`));
+  const targets = partitions.map((partition) => join(partition, `${stem}.${extensionOf(layout)}`));
   await writeFile(join(folder, TARGETS), targets.join('\n'));
   await severalAtOnce(await readdir(folder), (name) => sync(join(folder, name)));
   await sync(folder);

@@ -5,6 +5,8 @@ import { isAbsolute, join, relative, resolve, sep } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { codeOf, messageOf, WeirError } from '../../errors.ts';
 
+const SKIPPED = /^[._]|^lost\+found$/;
+
 export interface ListedFile {
   /** Relative to the query's folder when it is inside it, so that the two can move together. */
   readonly name: string;
@@ -15,20 +17,21 @@ export interface ListedFile {
 /** Oldest first, then by name. Undefined when the file or folder is not there. */
 export async function listFiles(path: string, folder: string): Promise<ListedFile[] | undefined> {
   const root = await rootOf(path, folder);
-  if (!root) return undefined;
+  const rootStats = statIfPresent(root.path);
+  if (!rootStats || !(rootStats.isDirectory() || root.matches(''))) return undefined;
   const files: ListedFile[] = [];
   const pause = pacer();
 
   async function visit(name: string, inner: string, stats: Stats, above: string[]): Promise<void> {
-    if (stats.isFile() && root?.matches(inner)) {
+    if (stats.isFile() && root.matches(inner)) {
       files.push({ name, size: stats.size, modifiedMs: stats.mtimeMs });
     }
     const identity = `${stats.dev}:${stats.ino}`;
-    if (!stats.isDirectory() || above.includes(identity) || above.length === root?.depth) return;
+    if (!stats.isDirectory() || above.includes(identity) || above.length === root.depth) return;
     const here = resolve(folder, name);
     const lineage = [...above, identity];
     for (const entry of await namesIn(here)) {
-      if (/^[._]|^lost\+found$/.test(entry)) continue;
+      if (SKIPPED.test(entry)) continue;
       const found = statIfPresent(`${here}/${entry}`);
       if (found)
         await visit(join(name, entry), inner ? `${inner}/${entry}` : entry, found, lineage);
@@ -38,41 +41,43 @@ export async function listFiles(path: string, folder: string): Promise<ListedFil
 
   const inside = relative(folder, root.path);
   const isOutside = inside.split(sep)[0] === '..' || isAbsolute(inside);
-  await visit(isOutside ? root.path : inside, '', root.stats, []);
+  await visit(isOutside ? root.path : inside, '', rootStats, []);
   return files.sort((a, b) => a.modifiedMs - b.modifiedMs || (a.name < b.name ? -1 : 1));
+}
+
+/** Whether `listFiles` would find this file, were it there. */
+export async function wouldList(path: string, folder: string, file: string): Promise<boolean> {
+  const root = await rootOf(path, folder);
+  const names = relative(root.path, file).split(sep);
+  // The names that are skipped include "..".
+  return !names.some((name) => SKIPPED.test(name)) && root.matches(names.join('/'));
 }
 
 interface Root {
   readonly path: string;
-  readonly stats: Stats;
   /** How many levels of folders can hold a match. */
   readonly depth: number;
   readonly matches: (innerPath: string) => boolean;
 }
 
-async function rootOf(path: string, folder: string): Promise<Root | undefined> {
+async function rootOf(path: string, folder: string): Promise<Root> {
   const plain = resolve(folder, path);
-  const plainStats = statIfPresent(plain);
-  if (plainStats) return { path: plain, stats: plainStats, depth: Infinity, matches: () => true };
-  if (!/[*?[{]/.test(path)) return undefined;
-
   const parts = path.split('/');
   const firstGlob = parts.findIndex((part) => /[*?[{]/.test(part));
-  const base = resolve(
-    folder,
-    parts
-      .slice(0, firstGlob)
-      .map((part) => `${part}/`)
-      .join(''),
-  );
+  if (firstGlob < 0 || statIfPresent(plain))
+    return { path: plain, depth: Infinity, matches: () => true };
+
+  const base = parts.slice(0, firstGlob).map((part) => `${part}/`);
   const glob = parts.slice(firstGlob).filter(Boolean).join('/');
-  const stats = statIfPresent(base);
-  if (!stats?.isDirectory()) return undefined;
   const { default: picomatch } = await import('picomatch');
   // A folder that matches stands for the files in it, as it does when it is named.
   const matches = picomatch([glob, `${glob}/*`], { nonegate: true });
   const depth = glob.includes('**') ? Infinity : glob.split('/').length + 1;
-  return { path: base, stats, depth, matches: (inner) => inner !== '' && matches(inner) };
+  return {
+    path: resolve(folder, base.join('')),
+    depth,
+    matches: (inner) => inner !== '' && matches(inner),
+  };
 }
 
 /**

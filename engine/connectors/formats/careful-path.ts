@@ -168,6 +168,7 @@ export function describeMisfit(target: Target, json: string | undefined): string
   if (json === undefined || json === 'null') return `${name}: the event time is missing`;
   const type = typeOf(shape);
   const misfit = `${name}: ${excerpt(json)} does not fit ${type.replaceAll(INSTANT, 'TIMESTAMP')}`;
+  if (type === 'BLOB') return `${misfit}, which is written in base64`;
   if (type !== INSTANT && type !== 'DATE') return misfit;
   return timestampFormat
     ? `${misfit} with timestampFormat ${timestampFormat}`

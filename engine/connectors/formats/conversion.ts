@@ -123,10 +123,13 @@ function fromText(text: string, type: string, timestampFormat: string | undefine
     if (!isPattern(timestampFormat)) return iso;
     return `coalesce(${formattedTime(text, timestampFormat)}::DATE, ${iso})`;
   }
-  if (type === 'BLOB') return `coalesce(${cast}, encode(${text}))`;
+  if (type === 'BLOB') {
+    return `CASE WHEN ${matches(BASE64)} THEN from_base64(${text}) END`;
+  }
   return cast;
 }
 
+const BASE64 = '([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?';
 const ISO_DATE = '[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}';
 const ISO_TIME =
   '[0-9]{2}:[0-9]{2}(:[0-9]{2}(\\.[0-9]+)?)?(Z|[+-][01][0-9](:?[0-5][0-9]){0,2}| [A-Za-z]+/[A-Za-z_/-]+)?';

@@ -9,7 +9,6 @@ import { columnAsText, hasFraction, rowAsJson } from './encode-values.ts';
 export type Format = Pick<DestinationSpec, 'format' | 'csv'>;
 
 export interface FileEncoding {
-  readonly extension: string;
   /** A select list. */
   readonly values: string;
   /** The options of COPY. */
@@ -57,13 +56,12 @@ export function checkRecordFormat({ format, csv }: Format, columns: readonly Col
 export function fileEncoding(format: Format, columns: readonly Column[]): FileEncoding {
   switch (format.format) {
     case 'json':
-      return { extension: 'json', values: recordOf(format, columns), options: LINES };
+      return { values: recordOf(format, columns), options: LINES };
     case 'text':
-      return { extension: 'txt', values: recordOf(format, columns), options: LINES };
+      return { values: recordOf(format, columns), options: LINES };
     case 'csv': {
       const { delimiter = ',', header = true } = format.csv ?? {};
       return {
-        extension: 'csv',
         values: columns.map((c) => `${csvValue(format, c)} AS ${quoteName(c.name)}`).join(', '),
         options: `FORMAT csv, HEADER ${header}, DELIMITER ${quoteText(delimiter)}`,
       };
@@ -115,9 +113,12 @@ function parquetEncoding(columns: readonly Column[]): FileEncoding {
     return `CAST(${column} AS ${exact}) AS ${column}`;
   });
   return {
-    extension: 'parquet',
     values: values.join(', '),
     options: 'FORMAT parquet',
     refusal: refusals.length > 0 ? `CASE ${refusals.join(' ')} END` : undefined,
   };
+}
+
+export function extensionOf({ format }: Format): string {
+  return format === 'text' ? 'txt' : format;
 }

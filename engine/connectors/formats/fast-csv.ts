@@ -73,7 +73,7 @@ function readCsv(file: CsvFile, names: readonly string[], options: string): stri
 
 function withSeparator(separator: DecimalSeparator, scalar: ScalarConversion): ScalarConversion {
   return (text, from, to) => {
-    if (to === 'JSON' || to === 'BLOB') return `NULL::${to}`;
+    if (to === 'JSON') return 'NULL::JSON';
     if (!isNumber(to) || separator === '.' || separator === 'probably .') {
       return scalar(text, from, to);
     }

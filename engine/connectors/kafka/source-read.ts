@@ -18,9 +18,13 @@ const LAST_DATE_MS = 253_402_300_799_999;
 export class RangeReader {
   readonly #decoder: MessageDecoder;
   readonly #keyIsBlob: boolean;
+  readonly #valueIsBlob: boolean;
 
   constructor(decoding: Decoding) {
     this.#decoder = new MessageDecoder(decoding);
+    this.#valueIsBlob =
+      decoding.spec.format === 'text' &&
+      decoding.fields.some(({ shape }) => typeOf(shape) === 'BLOB');
     this.#keyIsBlob = decoding.targets.some(
       ({ metadata, shape }) => metadata === '_key' && typeOf(shape) === 'BLOB',
     );
@@ -47,8 +51,11 @@ export class RangeReader {
         const metadata = this.#decoder.needsMetadata
           ? this.#metadata(partition, record)
           : undefined;
-        messages.push({ position: `${place} ${record.offset}`, body: record.value, metadata });
-        heldBytes += record.value.length + MESSAGE_OVERHEAD_BYTES;
+        const body = this.#valueIsBlob
+          ? Buffer.from(record.value.toString('base64'))
+          : record.value;
+        messages.push({ position: `${place} ${record.offset}`, body, metadata });
+        heldBytes += body.length + MESSAGE_OVERHEAD_BYTES;
       }
       if (at < to && heldBytes < DECODE_BYTES) continue;
 
@@ -72,9 +79,10 @@ export class RangeReader {
     };
   }
 
-  /** Bytes that are not text are escaped as DuckDB reads a BLOB, so that no two keys become one. */
+  /** In a VARCHAR, bytes that are not text are escaped, so that no two keys become one. */
   #keyText(key: Buffer): string {
-    if (!this.#keyIsBlob && isUtf8(key)) return key.toString();
+    if (this.#keyIsBlob) return key.toString('base64');
+    if (isUtf8(key)) return key.toString();
     return key.toString('hex').toUpperCase().replace(/../g, '\\x$&');
   }
 }

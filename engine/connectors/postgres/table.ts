@@ -44,8 +44,8 @@ export function readQuery(
   return readOnly(spec, context, async (client) => {
     const values = (await describe(client, spec.sql)).map(({ name, type }) => {
       const column = quoteName(name);
-      // DuckDB wants an escape before each byte, where Postgres writes one before them all.
-      const bytes = String.raw`regexp_replace(encode(${column}, 'hex'), '..', e'\\\\x\\&', 'g')`;
+      // Postgres breaks base64 into lines.
+      const bytes = `replace(encode(${column}, 'base64'), chr(10), '')`;
       return type === 'bytea' ? `${bytes} AS ${column}` : column;
     });
     await client.query(

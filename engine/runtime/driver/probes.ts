@@ -30,12 +30,19 @@ export function checkConditions({ stop, timeZone }: QuerySpec): void {
 }
 
 /** For a query whose checkpoint is in a folder, and which so has no Redis of its own. */
-export function checkAddresses({ stop }: QuerySpec): void {
+export function checkAddresses({ sources, sinks, deadLetters, stop }: QuerySpec): void {
+  const check = (place: string, address: { url?: string; urlFrom?: object } | undefined): void => {
+    if (!address || address.url || address.urlFrom) return;
+    throw invalidSpec(
+      `spec.${place}.url is needed, since the checkpoint is not in Redis. Set it, or add --checkpoint redis://HOST:PORT`,
+    );
+  };
+  sources.forEach(({ redis }, index) => check(`sources[${index}].redis`, redis));
+  sinks.forEach(({ redis }, index) => check(`sinks[${index}].redis`, redis));
+  check('deadLetters.redis', deadLetters?.redis);
   for (const [index, { redisKey, redis = {}, message }] of (stop.when ?? []).entries()) {
-    const address = redisKey === undefined ? message : redis;
-    if (!address || address.url || address.urlFrom) continue;
-    const field = `spec.stop.when[${index}].${message ? 'message' : 'redis'}.url`;
-    throw invalidSpec(`${field} is needed, since the checkpoint is not in Redis`);
+    if (redisKey !== undefined) check(`stop.when[${index}].redis`, redis);
+    check(`stop.when[${index}].message`, message);
   }
 }
 

@@ -56,6 +56,13 @@ describe('a value fits its type exactly, or makes a bad record', () => {
       ...bad('1.123456789012345678912', '1e18'),
     ]));
 
+  test('bytes, in base64', () =>
+    expectValues('BLOB', [
+      ['"AP8="', '\\x00\\xFF'],
+      ['""', ''],
+      ...bad('"AP8"', '"é"', '"\\\\x00"', '[1]'),
+    ]));
+
   test('floats', () =>
     expectValues('DOUBLE', [
       ['0.1', 0.1],

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { freePort, startRedis } from '../../../support/redis.ts';
+import { startCluster } from '../../../support/redis-topologies.ts';
+import { startRedis } from '../../../support/redis.ts';
 import { checking, secret, sinkOf, usePieces } from '../pieces.ts';
 import { range, sinkContract } from '../sink-contract.ts';
 
@@ -163,21 +164,22 @@ test('a Redis with no append-only file is written to, with one warning', async (
   expect(warnings).toEqual([expect.stringContaining('cannot confirm writes')]);
 });
 
-test('on a Cluster the marker shares the slot of the rows', async ({ onTestFinished }) => {
-  const config = async () => ({ 'cluster-enabled': 'yes', 'cluster-port': await freePort() });
-  const node = await startRedis({ config });
-  onTestFinished(() => node.stop());
-  await node.client.call('cluster', 'addslotsrange', 0, 16_383);
-  await expect.poll(() => node.client.cluster('INFO')).toContain('cluster_state:ok');
-  const url = node.url.replace('redis:', 'redis+cluster:');
+test('on each node of a Cluster, the marker shares the slot of the rows', async ({
+  onTestFinished,
+}) => {
+  const cluster = await startCluster({ replicas: false });
+  onTestFinished(() => cluster.stop());
+  const { url, primaryOf } = cluster;
   const piece = await pieceOf('SELECT range AS n FROM range(3)');
 
-  for (const stream of ['plain', 'a{tag}b', 'open{']) {
+  const streams = ['a', 'b', 'c', 'a{tag}b', 'open{'];
+  expect(new Set(await Promise.all(streams.map(primaryOf))).size).toBe(3);
+  for (const stream of streams) {
     for (const _ of [1, 2]) await (await open({ url, stream })).deliver(piece);
-    expect(await node.client.xlen(stream)).toBe(3);
+    expect(await (await primaryOf(stream)).client.xlen(stream)).toBe(3);
   }
   await (await open({ url, keyPrefix: '{h}:', keyBy: ['n'] })).deliver(piece);
-  expect(await node.client.keys('{h}:*')).toHaveLength(3);
+  expect(await (await primaryOf('{h}')).client.keys('{h}:*')).toHaveLength(3);
   const untagged = await open({ url, keyPrefix: 'h:', keyBy: ['n'] });
   await expect(untagged.deliver(piece)).rejects.toThrow(/needs a hash tag/);
 });
