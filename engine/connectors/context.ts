@@ -13,7 +13,7 @@ export interface ConnectorContext {
   readonly durability?: Durability;
   /** The present value. A connector asks again whenever it connects, as secrets change. */
   readonly readSecret: (ref: SecretRef) => Promise<string>;
-  /** Standard output. Resolves once the text has left the process; a failure is a `WeirError`. */
+  /** Standard output. Resolves once the text has left the process. A `WeirError` tells its kind. */
   readonly print: (text: string | Uint8Array) => Promise<void>;
   /** Whether standard output is a terminal. */
   readonly terminal: boolean;

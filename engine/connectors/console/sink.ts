@@ -1,4 +1,5 @@
 // Standard output cannot take a marker, so a crash may repeat the last piece.
+import { messageOf, WeirError } from '../../errors.ts';
 import type { ConnectorContext } from '../context.ts';
 import { type LineLimits, linesOf } from '../formats/encode-lines.ts';
 import { type Format, fileEncoding } from '../formats/encode.ts';
@@ -47,7 +48,11 @@ export class ConsoleSink implements Sink {
     const asTable = this.#context.terminal && this.#format.format === 'json';
     for await (const text of asTable ? tableOf(this.#name, piece) : this.#lines(piece)) {
       this.#closing.signal.throwIfAborted();
-      await this.#context.print(text);
+      await this.#context.print(text).catch((error: unknown) => {
+        if (error instanceof WeirError) throw error;
+        const message = `cannot write to standard output: ${messageOf(error)}`;
+        throw new WeirError('transient', 'SinkUnavailable', message, { cause: error });
+      });
     }
     this.#last = { lineage: piece.lineage, number: piece.number };
   }

@@ -5,7 +5,7 @@ import { invalidSpec } from '../../errors.ts';
 import type { Column } from '../../sql/columns.ts';
 import { quoteText } from '../../sql/quote.ts';
 import { columnAsText } from '../formats/encode-values.ts';
-import { extensionOf, checkFileFormat, type Format, fileEncoding } from '../formats/encode.ts';
+import { checkFileFormat, extensionOf, type Format, fileEncoding } from '../formats/encode.ts';
 import { namedColumns, numbered, refuseRows, unusedName } from '../piece.ts';
 import type { Piece } from '../sink.ts';
 import { severalAtOnce, sync } from './sink-disk.ts';
