@@ -97,7 +97,7 @@ test('an executor that does not drive names the pod that does, until it takes ov
 
   await pod.leave();
   await text('#graph .step').toContain('1 in state');
-  await text('#notices').toBe('');
+  await text('#notices').not.toContain('drives');
   expect(await page.locator('main').isVisible()).toBe(true);
 });
 

@@ -1,25 +1,19 @@
-// What the chart renders for Prometheus and Grafana.
+// What the chart renders for Prometheus and Grafana. It needs Helm, but no cluster.
 import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
-import { beforeAll, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
 import { prometheusConfig } from '../../operator/autoscaler/prometheus.ts';
 import { podDefaults } from '../../operator/config.ts';
 import { labelsOf } from '../../operator/resources/identity.ts';
 import { executorPod } from '../../operator/resources/pod.ts';
-import { findProgram } from '../support/programs.ts';
 
 const QUERY = { metadata: { name: 'views', namespace: 'shop', uid: '1' }, settings: {} };
-
-let helm;
-beforeAll(async () => {
-  helm = await findProgram('helm', { conda: 'kubernetes-helm', brew: 'helm' });
-});
 
 function render(values) {
   const input = JSON.stringify({ crds: { install: false }, ...values });
   const text = execFileSync(
-    helm,
+    'helm',
     ['template', 'weir', 'helm/weir', '--namespace=system', '--values=-'],
     { input, encoding: 'utf8' },
   );
