@@ -1,6 +1,6 @@
 // Compares rows in any order, each as often as it occurs.
 import type { Column } from '../engine/sql/columns.ts';
-import { scalarsOf, shapeOf } from '../engine/sql/shape.ts';
+import { scalarsOf, type Shape, shapeOf } from '../engine/sql/shape.ts';
 import { parseJson } from '../engine/steps/process/json.ts';
 import type { Expected, Row } from './test-rows.ts';
 
@@ -24,16 +24,10 @@ export function differenceOf(
 ): Difference | undefined {
   const textOf = (row: Row, shown = columns): string =>
     `{${shown.map(({ name }) => row.get(name)).join()}}`;
-  const loose = columns.filter((column) => toleranceOf(column) !== undefined);
+  const loose = columns.filter(isLoose);
   const exact = columns.filter((column) => !loose.includes(column));
   const isClose = (a: Row, b: Row): boolean =>
-    loose.every((column) =>
-      isNear(
-        parseJson(textOf(a, [column])),
-        parseJson(textOf(b, [column])),
-        toleranceOf(column) ?? 0,
-      ),
-    );
+    loose.every((column) => isNear(valueOf(a, column), valueOf(b, column), shapeOf(column.type)));
 
   const unequal = unpaired([wanted, got], textOf, () => true);
   const [missing, unexpected] = unpaired(unequal, (row) => textOf(row, exact), isClose);
@@ -90,23 +84,42 @@ function unpaired(
   return [missing, [...groups.values()].flat()];
 }
 
-/** Undefined for a type whose equal values have the same text. */
-function toleranceOf({ type }: Column): number | undefined {
-  const scalars = scalarsOf(shapeOf(type));
-  const tolerance = Math.max(0, ...scalars.map((scalar) => TOLERANCES[scalar] ?? 0));
-  const isUnordered =
-    type.includes('MAP(') || scalars.includes('JSON') || scalars.includes('VARIANT');
-  return tolerance > 0 || isUnordered ? tolerance : undefined;
+/** Whether equal values of the column can differ in their text. */
+function isLoose({ type }: Column): boolean {
+  const loose = [...Object.keys(TOLERANCES), 'JSON', 'VARIANT'];
+  return type.includes('MAP(') || scalarsOf(shapeOf(type)).some((each) => loose.includes(each));
 }
 
-function isNear(a: unknown, b: unknown, tolerance: number): boolean {
-  if (typeof a === 'number' && typeof b === 'number')
-    return Math.abs(a - b) <= tolerance * Math.abs(a);
+function valueOf(row: Row, { name }: Column): unknown {
+  return parseJson(row.get(name)?.slice(JSON.stringify(name).length + 1) ?? 'null');
+}
+
+function isNear(a: unknown, b: unknown, shape: Shape | undefined): boolean {
+  if (typeof a === 'number' && typeof b === 'number') {
+    const tolerance = shape?.kind === 'scalar' ? TOLERANCES[shape.type] : undefined;
+    return Math.abs(a - b) <= (tolerance ?? 0) * Math.abs(a);
+  }
   if (typeof a !== 'object' || typeof b !== 'object' || !a || !b) return a === b;
   const [left, right] = [Object.entries(a), new Map(Object.entries(b))];
   return (
     Array.isArray(a) === Array.isArray(b) &&
     left.length === right.size &&
-    left.every(([name, value]) => isNear(value, right.get(name), tolerance))
+    left.every(([name, value]) => isNear(value, right.get(name), shape && partOf(shape, name)))
   );
+}
+
+/** Undefined for a part of a JSON value. */
+function partOf(shape: Shape, name: string): Shape | undefined {
+  switch (shape.kind) {
+    case 'scalar':
+      return undefined;
+    case 'list':
+      return shape.element;
+    case 'map':
+      return shape.value;
+    case 'tuple':
+      return shape.elements[Number(name)];
+    default:
+      return shape.fields.find((field) => field.name === name)?.shape;
+  }
 }

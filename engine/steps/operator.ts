@@ -71,6 +71,8 @@ export interface ReduceContext extends Moment {
   change(table: string, change: { remove: string; add: string }): Promise<void>;
   /** Applies the step's `onError` to a SELECT of `error`, `position` and `record`, all text. */
   reject(select: string): Promise<void>;
+  /** SQL for a `record` of these columns, spelled as JSON output is. */
+  rowAsJson(columns: readonly Column[]): string;
 }
 
 export interface ReduceResult {

@@ -107,19 +107,22 @@ function reject(
   { rows, keys }: Staged,
   file: Written,
 ): Promise<void> {
-  const json = (fields: readonly string[]): string =>
-    fields.length > 0 ? `to_json(struct_pack(${list(fields)}))` : "'{}'";
-  const row = namesOf(node.carried).map((name) => `${name} := rows.${name}`);
-  const key = node.inputs[0].keys.map(
-    ({ name, label = name }) => `${quoteName(label)} := keys.${quoteName(name)}`,
+  const key = node.inputs[0].keys.map(({ name, label = name, type }) => ({ name: label, type }));
+  const labelled = node.inputs[0].keys.map(
+    ({ name, label = name }) => `${quoteName(name)} AS ${quoteName(label)}`,
   );
   const columns = { '#number': 'BIGINT', row: 'BIGINT', error: 'VARCHAR', position: 'VARCHAR' };
+  const failures = received(file, columns);
   return context.reject(`
-    SELECT failure.error, failure.position, if(failure.row IS NULL, ${json(key)}, ${json(row)}) AS record
-    FROM ${received(file, columns)} AS failure
-    JOIN ${keys} AS keys USING (${KEY_NUMBER})
-    LEFT JOIN ${rows} AS rows ON rows.rowid = failure.row
-    ORDER BY failure.row`);
+    SELECT error, position, record FROM (
+      FROM ${failures} JOIN (
+        SELECT rowid AS row, ${context.rowAsJson(node.carried)} AS record FROM ${rows}
+        WHERE rowid IN (SELECT row FROM ${failures})) USING (row)
+      UNION ALL BY NAME
+      FROM (FROM ${failures} WHERE row IS NULL) JOIN (
+        SELECT ${KEY_NUMBER}, ${context.rowAsJson(key)} AS record
+        FROM (SELECT ${list(KEY_NUMBER, labelled)} FROM ${keys})) USING (${KEY_NUMBER}))
+    ORDER BY row`);
 }
 
 async function store(

@@ -108,7 +108,7 @@ async function scan(
   const progress = received(out.keys.finish(), { '#number': 'BIGINT', ...PROGRESS_COLUMNS });
   await context.change('keys', {
     remove: `FROM ${recalled}`,
-    add: `SELECT ${list(key, PROGRESS)}, least(timeout_us, ttl_us) AS ${EXPIRES}
+    add: `SELECT ${list(key, PROGRESS)}, least(timeout_us + 1, ttl_us) AS ${EXPIRES}
           FROM ${progress} JOIN ${keys} USING (${KEY_NUMBER})`,
   });
   const ofRow = storedColumns(node).filter((column) => !key.includes(column));
@@ -160,7 +160,7 @@ async function settle(
   const columns = namesOf(node.carried);
   if (await context.connection.value(`SELECT bool_or("#fate" = 'failed') FROM ${pieces}`)) {
     await context.reject(`
-      SELECT "#error" AS error, NULL AS position, to_json(struct_pack(${list(columns)})) AS record
+      SELECT "#error" AS error, NULL AS position, ${context.rowAsJson(node.carried)} AS record
       FROM ${whole('failed')} ORDER BY "#place", "#line"`);
   }
   const output = [

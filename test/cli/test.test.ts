@@ -93,11 +93,14 @@ test('expected rows are equal however people write them', async () => {
 });
 
 test('a last digit, an unknown column, a value of another type or an empty file is a difference', async () => {
-  const sql = `SELECT 9007199254740993 AS id, '{"a":1,"b":[2]}'::JSON AS j, 'x'::BLOB AS b FROM clicks WHERE n = 5`;
-  const row = (id, more = '') => `{"id": ${id}, "j": {"b": [2], "a": 1}, "b": "eA=="${more}}`;
+  const sql = `SELECT 9007199254740993 AS id, '{"a":1,"b":[2]}'::JSON AS j, 'x'::BLOB AS b,
+    {id: 2000000000, x: 0.1::DOUBLE + 0.2} AS s FROM clicks WHERE n = 5`;
+  const row = (id, more = '') =>
+    `{"id": ${id}, "j": {"b": [2], "a": 1}, "b": "eA==", "s": {"id": 2000000000, "x": 0.3}${more}}`;
   const files = {
     same: row('9007199254740993'),
     digit: row('9007199254740992'),
+    nested: row('9007199254740993').replace('2000000000', '2000000001'),
     column: row('9007199254740993', ', "extra": 1'),
     type: row('1.5'),
     empty: '',
@@ -113,7 +116,7 @@ test('a last digit, an unknown column, a value of another type or an empty file 
   );
   expect(passed).toBe(false);
   expect(report.match(/^\w+(?= differs)/gm)).toEqual(names.slice(1));
-  expect(report).toContain('column has a column extra, and the output has only id, j, b');
+  expect(report).toContain('column has a column extra, and the output has only id, j, b, s');
   expect(report).toMatch(/! type.*1\.5/);
 });
 

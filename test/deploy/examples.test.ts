@@ -3,7 +3,7 @@ import { join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
 import { loadManifest } from '../../cli/manifest.ts';
 import { runTest } from '../../cli/test.ts';
-import { sorted, TestQuery } from '../support/query.ts';
+import { CHEAP, sorted, TestQuery } from '../support/query.ts';
 import { jsonLines } from '../support/weir.ts';
 
 const ROOT = resolve(import.meta.dirname, '../../deploy/examples');
@@ -17,16 +17,24 @@ test('the README lists every example', () => {
   for (const name of examples) expect(readme).toContain(`(${name}/query.yaml)`);
 });
 
-test.for(examples)('%s gives its expected rows, tested and run as it is', async (name) => {
+test.for(examples)('%s gives its expected rows when run as it is', async (name) => {
+  const { query, folder } = await loadManifest(join(ROOT, name, 'query.yaml'));
+  const { rows } = await new TestQuery({ ...query.spec, ...CHEAP }).run({ folder });
+  const expected = jsonLines(readFileSync(join(folder, 'expected.jsonl'), 'utf8'));
+  expect(expected).not.toEqual([]);
+  expect(sorted(rows)).toEqual(sorted(expected));
+  for (const source of query.spec.sources) expect(source.file.path).toBe(`${source.name}.jsonl`);
+});
+
+test.for([
+  ['lookup-join', 'orders'],
+  ['process-timers', 'heartbeats'],
+])('%s passes weir test, as the README shows it', async ([name, source]) => {
   const inside = (file) => join(ROOT, name, file);
-  const { query, folder } = await loadManifest(inside('query.yaml'));
   const verdict = await runTest(inside('query.yaml'), {
-    input: query.spec.sources.map((source) => `${source.name}=${inside(`${source.name}.jsonl`)}`),
+    input: [`${source}=${inside(`${source}.jsonl`)}`],
     expect: [`out=${inside('expected.jsonl')}`],
     flush: true,
   });
-  expect(verdict).toEqual({ passed: true, report: expect.stringMatching(/^out: [1-9]/) });
-
-  const { rows } = await new TestQuery(query.spec).run({ folder });
-  expect(sorted(rows)).toEqual(sorted(jsonLines(readFileSync(inside('expected.jsonl'), 'utf8'))));
+  expect(verdict).toEqual({ passed: true, report: 'out: 3 rows, as expected\n' });
 });

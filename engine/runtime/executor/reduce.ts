@@ -1,6 +1,7 @@
 // Runs an operator's reduce side against this executor's state.
 import { hasGroup, type KeyGroups } from '../../checkpoint/key-groups.ts';
 import { type Due, storedName } from '../../checkpoint/manifest.ts';
+import { rowAsJson } from '../../connectors/formats/encode-values.ts';
 import type { Operation } from '../../plan/plan.ts';
 import type { Connection } from '../../sql/database.ts';
 import { quoteName } from '../../sql/quote.ts';
@@ -65,6 +66,7 @@ export async function reduce(
     ownsKeyless: hasGroup(groups, 0),
     position: firstPosition(slot),
     state,
+    rowAsJson,
     stage: (label, select) => store(`${node.name} ${label}`, select),
     emit: async (select) => void (await store(node.name, select)),
 

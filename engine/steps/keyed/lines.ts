@@ -58,9 +58,14 @@ export class Place {
     this.#fallback = fallback;
   }
 
+  /** Rows that share a place, as those of one `unnest` do, are told apart by their number. */
   reach(place: number | null, row = this.#after): void {
-    if (place !== null) this.#place = Math.max(place, this.#place ?? place);
-    this.#after = row;
+    if (place !== null && place > (this.#place ?? -Infinity)) {
+      this.#place = place;
+      this.#after = row;
+    } else {
+      this.#after = Math.max(row, this.#after);
+    }
   }
 
   /** As members of a JSON object. */

@@ -71,12 +71,10 @@ export function emitInOrder(
   columns: readonly string[],
   rows: string,
 ): Promise<void> {
-  const [position, order] =
-    node.order === 'arrival'
-      ? ['"#place"', '"#place", "#line"']
-      : [context.position, '"#place", "#after", "#line"'];
+  const position = node.order === 'arrival' ? '"#place"' : context.position;
   return context.emit(
-    `SELECT ${list(columns, carried(position, FINAL_ROW))} FROM ${rows} ORDER BY ${order}`,
+    `SELECT ${list(columns, carried(position, FINAL_ROW))} FROM ${rows}
+     ORDER BY "#place", "#after", "#line"`,
   );
 }
 

@@ -5,6 +5,8 @@ import type { KeyState } from './state.ts';
 
 /** Of the call in progress. */
 export interface Effects {
+  /** False between calls. */
+  open: boolean;
   rows: string[];
   timers: { readonly timeMs: number; readonly set: boolean }[];
   watermarkMs: number | undefined;
@@ -35,10 +37,12 @@ export class CallContext implements Context<unknown, unknown> {
   }
 
   get state(): unknown {
+    this.#needCall('state');
     return this.#state.read();
   }
 
   set state(value: unknown) {
+    this.#needCall('state');
     this.#state.assign(value);
   }
 
@@ -49,18 +53,29 @@ export class CallContext implements Context<unknown, unknown> {
 
   // These are bound, so that code may take them out of `ctx`.
   readonly emit = (row: unknown): void => {
+    this.#needCall('emit');
     this.#effects.rows.push(this.#code.encodeRow(row));
   };
 
   readonly setTimer = (time: Date): void => {
+    this.#needCall('setTimer');
     if (!this.#code.onTimer)
       throw new TypeError('a timer has nothing to call. Export a function onTimer(time, ctx)');
     this.#effects.timers.push({ timeMs: millisOf(time), set: true });
   };
 
   readonly clearTimer = (time: Date): void => {
+    this.#needCall('clearTimer');
     this.#effects.timers.push({ timeMs: millisOf(time), set: false });
   };
+
+  /** What a callback did later would be lost, or be taken for the work of another call. */
+  #needCall(member: keyof Context): void {
+    if (this.#effects.open) return;
+    throw new TypeError(
+      `ctx.${member} was used after its call had returned. Use it before then, not in a callback`,
+    );
+  }
 }
 
 function millisOf(time: unknown): number {

@@ -2,6 +2,7 @@
 // is found here, while the call that emitted it can still be undone.
 import { type Column, foldName } from '../../sql/columns.ts';
 import { type Field, type Shape, shapeOf } from '../../sql/shape.ts';
+import { isAlike } from './alike.ts';
 import { scalarEncoder } from './encode-scalars.ts';
 import { isPlainObject, Misfit, show } from './misfit.ts';
 
@@ -30,11 +31,13 @@ function fieldsEncoder(fields: readonly Field[], required?: string): Encoder {
     encode: encoderOf(shape),
   }));
 
-  /** A field that is absent is null, unless one that is left over suggests a misspelling. */
+  /** A field that is absent is null, unless one that is left over looks like a misspelling of it. */
   const inAnotherCase = (object: object, name: string): unknown => {
     const entries = Object.entries(object);
     const found = entries.find(([other]) => foldName(other) === foldName(name));
-    const stray = !found && entries.find(([other]) => !known.has(foldName(other)));
+    const strays = found ? [] : entries.filter(([other]) => !known.has(foldName(other)));
+    const noneFits = strays.length === entries.length;
+    const stray = strays.find(([other]) => noneFits || isAlike(name, other));
     if (stray)
       throw new Misfit(
         `it is missing, and ${stray[0]} is not in the schema. Rename that, or give null`,

@@ -4,7 +4,7 @@ import { inspect } from 'node:util';
 import type { Process } from '../../plan/plan.ts';
 import { type KeyReader, type LineWriter, Place, type RowLine } from '../keyed/lines.ts';
 import { type BatchTime, endOfSpan } from '../keyed/time.ts';
-import { END_OF_TIME, START_OF_TIME } from '../operator.ts';
+import { START_OF_TIME } from '../operator.ts';
 import type { Context, Row } from './api.ts';
 import { CallContext, type Effects } from './context.ts';
 import { type KeyLine, type Output, positionOf } from './protocol.ts';
@@ -13,7 +13,6 @@ import { Timers } from './timers.ts';
 
 /** How many timers in a row may fire without time moving on. */
 const MAX_STALLS = 1000;
-const LAST_DATE_MS = 8.64e15;
 
 type Handler<Subject> = (subject: Subject, ctx: Context<unknown, unknown>) => unknown;
 
@@ -38,7 +37,7 @@ export class KeyRun implements KeyReader<unknown[]> {
   readonly #place: Place;
   readonly #state: KeyState;
   readonly #timers: Timers;
-  readonly #effects: Effects = { rows: [], timers: [], watermarkMs: undefined };
+  readonly #effects: Effects = { open: false, rows: [], timers: [], watermarkMs: undefined };
   readonly #context: CallContext;
   #expiresUs: number | null;
   #lastRow: number | null = null;
@@ -61,14 +60,15 @@ export class KeyRun implements KeyReader<unknown[]> {
 
   onRow(line: RowLine): void {
     const [row, place, timeUs] = line;
-    const { sorted, beforeUs, afterUs } = this.#time;
+    const { sorted, beforeUs } = this.#time;
     const inPlace = sorted && timeUs !== null;
     if (inPlace && this.#code.node.timers === 'watermark') this.#fireUpTo(timeUs, true);
     this.#place.reach(place, row);
     this.#expire(inPlace ? timeUs : beforeUs);
     this.#lastRow = row;
     try {
-      this.#call(this.#code.onRow, this.#code.decodeRow(line), sorted ? afterUs : beforeUs);
+      const watermarkUs = sorted ? this.#newWatermarkAt(timeUs) : beforeUs;
+      this.#call(this.#code.onRow, this.#code.decodeRow(line), watermarkUs);
       this.#commit(timeUs, true);
     } catch (error) {
       this.#fail(error, row);
@@ -98,7 +98,7 @@ export class KeyRun implements KeyReader<unknown[]> {
 
   #fireUpTo(limitUs: number, maySetTimers: boolean): void {
     const { node, onTimer } = this.#code;
-    const { sorted, beforeUs, afterUs } = this.#time;
+    const { sorted, beforeUs } = this.#time;
     const onStepsTime = node.timers === 'watermark' || node.watermark.length === 0;
     let [latestMs, stalls] = [-Infinity, 0];
     for (let timeMs; (timeMs = this.#timers.takeDue(limitUs)) !== undefined;) {
@@ -112,7 +112,7 @@ export class KeyRun implements KeyReader<unknown[]> {
           throw new RangeError(
             'onTimer keeps setting a timer that is already due. Set a later one',
           );
-        if (onTimer) this.#call(onTimer, new Date(timeMs), afterUs);
+        if (onTimer) this.#call(onTimer, new Date(timeMs), this.#newWatermarkAt(timeUs));
         this.#commit(timeUs, maySetTimers);
       } catch (error) {
         this.#fail(error, null, `timer ${new Date(timeMs).toISOString()}`);
@@ -120,10 +120,16 @@ export class KeyRun implements KeyReader<unknown[]> {
     }
   }
 
+  /** The end of time is of no use in a sum, so in a flush the watermark keeps step with the calls. */
+  #newWatermarkAt(timeUs: number | null): number {
+    const { beforeUs, afterUs, flushing } = this.#time;
+    return flushing ? Math.max(beforeUs, timeUs ?? beforeUs) : afterUs;
+  }
+
   #call<Subject>(handler: Handler<Subject>, subject: Subject, watermarkUs: number): void {
     const known = this.#code.node.watermark.length > 0 && watermarkUs > START_OF_TIME;
-    const watermarkMs = watermarkUs >= END_OF_TIME ? LAST_DATE_MS : Math.floor(watermarkUs / 1000);
-    this.#effects.watermarkMs = known ? watermarkMs : undefined;
+    this.#effects.watermarkMs = known ? Math.floor(watermarkUs / 1000) : undefined;
+    this.#effects.open = true;
     const result = handler(subject, this.#context);
     if (result instanceof Promise) {
       result.catch(() => undefined);
@@ -143,12 +149,12 @@ export class KeyRun implements KeyReader<unknown[]> {
       if (!set) this.#timers.clear(timeMs);
       else if (maySetTimers) this.#timers.set(timeMs);
     }
-    this.#forgetEffects();
+    this.#endCall();
   }
 
   #fail(error: unknown, row: number | null, timer?: string): void {
     this.#state.undo();
-    this.#forgetEffects();
+    this.#endCall();
     const text =
       error instanceof Error || typeof error === 'string' ? String(error) : inspect(error);
     const failure = {
@@ -161,8 +167,9 @@ export class KeyRun implements KeyReader<unknown[]> {
     if (this.#code.node.onError === 'fail') throw new GaveUp();
   }
 
-  #forgetEffects(): void {
+  #endCall(): void {
     const effects = this.#effects;
+    effects.open = false;
     if (effects.rows.length > 0) effects.rows = [];
     if (effects.timers.length > 0) effects.timers = [];
   }

@@ -11,6 +11,7 @@ const HEAP_MIB = 512;
 export class Thread {
   readonly #node: Process;
   #worker: Worker | undefined;
+  #busy = false;
 
   constructor(node: Process) {
     this.#node = node;
@@ -46,7 +47,10 @@ export class Thread {
     });
     // Standard output belongs to the console sink.
     worker.stdout.on('data', (bytes: Buffer) => process.stderr.write(bytes));
-    // A crash in a batch is heard there. One between batches loses nothing.
+    // A crash in a batch is heard there. One between batches undoes nothing that was committed.
+    worker.on('error', (error) => {
+      if (!this.#busy) process.stderr.write(`weir: ${this.#crash(error).message}\n`);
+    });
     const forget = (): void => {
       if (this.#worker === worker) this.#worker = undefined;
     };
@@ -59,6 +63,7 @@ export class Thread {
     const settled = new AbortController();
     const until = { signal: settled.signal };
     worker.postMessage(job);
+    this.#busy = true;
     try {
       const [outcome] = await Promise.race([
         once(worker, 'message', until),
@@ -71,6 +76,7 @@ export class Thread {
       void this.close();
       throw signal.aborted ? signal.reason : this.#crash(error);
     } finally {
+      this.#busy = false;
       settled.abort();
     }
   }

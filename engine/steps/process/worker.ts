@@ -1,5 +1,6 @@
 // Where the user's code runs. An error that escapes from here ends the thread, and fails the batch.
 import { on } from 'node:events';
+import { types } from 'node:util';
 import { parentPort, workerData } from 'node:worker_threads';
 import type { Process } from '../../plan/plan.ts';
 import { LineWriter, readKeys } from '../keyed/lines.ts';
@@ -12,6 +13,10 @@ async function load(node: Process): Promise<Code> {
   const source = Buffer.from(`${node.script}\n//# sourceURL=${SCRIPT_NAME}`).toString('base64');
   const { onRow, onTimer } = await import(`data:text/javascript;base64,${source}`);
   if (typeof onRow !== 'function') throw new TypeError('onRow is not a function');
+  // Planning sees this only where the export is the function's declaration.
+  for (const [name, handler] of Object.entries({ onRow, onTimer }))
+    if (types.isAsyncFunction(handler) || types.isGeneratorFunction(handler))
+      throw new TypeError(`${name} cannot be async or a generator. Do its work before it returns`);
   const keys = node.inputs[0].keys.map(({ name, label = name, type }) => ({ name: label, type }));
   return {
     node,

@@ -3,6 +3,7 @@
 import type { Reassemble } from '../../plan/plan.ts';
 import { type KeyReader, type LineWriter, Place, type RowLine } from '../keyed/lines.ts';
 import { type BatchTime, endOfSpan } from '../keyed/time.ts';
+import { END_OF_TIME } from '../operator.ts';
 
 /** What is stored for a key. */
 export interface Progress {
@@ -109,7 +110,9 @@ export class Scanner implements KeyReader<[string | null]> {
   #expire(nowUs: number): void {
     const progress = this.#progress;
     const [timeoutUs, ttlUs] = [progress.timeout_us ?? Infinity, progress.ttl_us ?? Infinity];
-    if (timeoutUs <= Math.min(nowUs, ttlUs))
+    // A fragment at the very time of the timeout may still end the message.
+    const isOver = timeoutUs < nowUs || ttlUs <= nowUs || nowUs >= END_OF_TIME;
+    if (isOver && timeoutUs <= ttlUs && timeoutUs < Infinity)
       this.#close('failed', 'a message was still unfinished at its timeout');
     if (ttlUs > nowUs) return;
     this.#close('forgotten');

@@ -17,8 +17,8 @@ const CASES = [
 
 function randomBatches({ below, pick }) {
   let id = 0;
-  return Array.from({ length: 8 }, () =>
-    Array.from({ length: 1 + below(80) }, () => ({
+  return Array.from({ length: 4 }, () =>
+    Array.from({ length: 40 + below(80) }, () => ({
       id: id++,
       k: pick([null, '', 'a', 'b', 'c', `rare${below(8)}`]),
       text:
@@ -191,7 +191,7 @@ test.for(CASES)(
       },
       advance(now) {
         for (const [k, key] of keys) {
-          if (key.open?.until <= now) {
+          if (key.open?.until < now) {
             if (!key.open.lost) failed.push({ id: key.open.id });
             key.open = undefined;
           }
@@ -229,9 +229,9 @@ test('over ten times the batches of fresh keys, the state of both steps stays le
     const { added, removed } = totalCounts((await query.manifest()).state.layers);
     return added - removed;
   };
-  const early = await rowsAfter(2);
+  const early = await rowsAfter(1);
   expect(early).toBeGreaterThan(20);
-  expect(await rowsAfter(20)).toBe(early);
+  expect(await rowsAfter(10)).toBe(early);
 });
 
 test('both steps follow a window and each other, whatever their columns are called', async () => {

@@ -81,6 +81,34 @@ describe('a call that fails', () => {
   });
 });
 
+test("a dead letter has its row, or its timer's key, as JSON output writes them", async () => {
+  const code = `export function onRow(row, ctx) { if (row.error) throw 'row'; ctx.setTimer(row.ts); }
+    export function onTimer() { throw 'timer'; }`;
+  const source = fileSource('events', '"row" DOUBLE, error BOOLEAN, ts TIMESTAMP', '0s');
+  const step = stepOf(code, { keyBy: ['ts', 'row'] });
+  const rows = [true, false].map((error) => ({ row: 'NaN', error, ts: at(1) }));
+  const letters = await queryOf(source, step, DEAD_LETTERS).feed({ events: rows });
+  expect(letters.map(({ record }) => JSON.parse(record))).toEqual([
+    rows[0],
+    { ts: at(1), row: 'NaN' },
+  ]);
+});
+
+test('a state of null, false, 0 or empty text is kept, and rows of one unnest keep their order', async () => {
+  const code = `export function onRow({ k }, ctx) {
+    ctx.emit({ seen: k + ':' + JSON.stringify(ctx.state) });
+    ctx.state = [null, false, 0, ''][k];
+  }`;
+  const query = queryOf(untimed, [
+    { name: 'keys', sql: 'SELECT unnest([2, 0, 3, 1, 2]) AS k FROM events' },
+    stepOf(code, { from: 'keys', schema: 'seen VARCHAR' }),
+  ]);
+  query.add('events', [{}]);
+  expect((await query.feed({ events: [{}] })).map(({ seen }) => seen).join(' ')).toBe(
+    '2:undefined 0:undefined 3:undefined 1:undefined 2:0 2:0 0:null 3:"" 1:false 2:0',
+  );
+});
+
 describe('the worker', () => {
   test.for(['for (;;);', 'Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);'])(
     'is ended by a stop while in `%s`, and the row is not lost',
@@ -106,11 +134,19 @@ describe('the worker', () => {
 
   test.for([
     ['process.exit(3)', 'it exited with code 3'],
+    ['Promise.resolve().then(() => ctx.emit(row))', 'TypeError: ctx.emit was used after its call'],
     ['for (const all = []; ; ) all.push(new Array(1e6).fill(0.5))', 'it used more than 512 MiB'],
   ])('fails the batch, whatever onError says, at `%s`', ([fault, message]) => {
-    const step = stepOf(`export function onRow() { ${fault} }`, {}, { onError: 'skip' });
+    const step = stepOf(`export function onRow(row, ctx) { ${fault} }`, {}, { onError: 'skip' });
     return expect(queryOf(untimed, step).feed({ events: [{}] })).rejects.toThrow(
-      `step logic: the code crashed: ${message}`,
+      new RegExp(`step logic(, line 1)?: the code crashed: ${message}`),
+    );
+  });
+
+  test('refuses a generator that planning could not see', () => {
+    const step = stepOf('function* each() {} export { each as onRow }');
+    return expect(queryOf(untimed, step).feed({ events: [{}] })).rejects.toThrow(
+      'onRow cannot be async or a generator',
     );
   });
 
@@ -164,6 +200,15 @@ describe('time', () => {
     const query = queryOf(events, stepOf(TICKING), { stop: { flush: true } });
     const rows = await query.feed({ events: [{ ts: at(0) }, { ts: at(3) }] });
     expect(numbers(rows)).toEqual([1, 2, 3, 4]);
+  });
+
+  test('in a flush, the watermark is a time that code can add to', async () => {
+    const code = `export function onRow(row, ctx) { ctx.setTimer(new Date(+ctx.watermark + 1000)); }
+      export function onTimer(time, ctx) { ctx.emit({ ts: ctx.watermark }); }`;
+    const source = fileSource('events', 'k VARCHAR, ts TIMESTAMP', '10s');
+    const step = stepOf(code, { order: 'eventTime', schema: 'ts TIMESTAMP' });
+    const query = queryOf(source, step, { stop: { flush: true } });
+    expect(await query.feed({ events: [{ ts: at(20) }] })).toEqual([{ ts: at(21) }]);
   });
 
   test('a timer that sets itself for the same time is an error', async () => {

@@ -37,10 +37,32 @@ test('without a watermark, a message times out by the clock, and that fails the 
     nowMs: () => nowMs,
   });
   expect(await query.feed({ packets: [{ k: 'a', text: 'half' }] })).toEqual([]);
-  nowMs += 60_000;
+  nowMs += 60_001;
   await expect(query.feed({ packets: [{ k: 'a', text: 'too late;' }] })).rejects.toThrow(
     'step messages: a message was still unfinished at its timeout\n  in: {"k":"a","text":"half"}',
   );
+});
+
+test('a message may end at its very timeout, with a fragment tied with the watermark', async () => {
+  const step = stepOf({ order: 'eventTime', timeout: '5s', delimiter: ';;' });
+  const query = new TestQuery(specOf([timed], [step], 'append', { deadLetters: { console: {} } }));
+  query.add('packets', [
+    { k: 'a', text: 'y;', ts: at(5) },
+    { k: 'a', text: 'x', ts: at(0) },
+    { k: 'b', text: 'half', ts: at(0) },
+  ]);
+  const last = [
+    { k: 'a', text: ';;', ts: at(5) },
+    { k: 'a', text: 'z;;', ts: at(6) },
+  ];
+  const rows = await query.feed({ packets: last });
+  expect(rows.filter(({ message }) => message)).toEqual([
+    { k: 'a', message: 'xy;;', ts: at(0), message_number: 1 },
+    { k: 'a', message: ';z;;', ts: at(5), message_number: 2 },
+  ]);
+  expect(rows.flatMap(({ record }) => (record ? JSON.parse(record) : []))).toEqual([
+    { k: 'b', text: 'half', ts: at(0) },
+  ]);
 });
 
 test('a batch stores only its own part of a long message', async () => {

@@ -14,6 +14,8 @@ test.for([
   ['STRUCT(a INTEGER, b INTEGER)', { A: 1 }, '{"f0":1,"f1":null}'],
   ['STRUCT(host VARCHAR, constructor VARCHAR)', new URL('x://y'), '{"f0":"y","f1":null}'],
   ['STRUCT(a INTEGER)', { a: 1, more: 2 }, '{"f0":1}'],
+  ['STRUCT(a INTEGER, b INTEGER)', { a: 1, c: 2 }, '{"f0":1,"f1":null}'],
+  ['STRUCT(a INTEGER, line1 INTEGER)', { a: 1, line2: 2 }, '{"f0":1,"f1":null}'],
 ])('%s takes %o', ([type, value, text]) => expect(encode(type, value)).toBe(text));
 
 test.for([
@@ -42,7 +44,10 @@ test.for([
   ['JSON', { a: () => 1 }],
   ['INTEGER[2]', [1]],
   ['INTEGER[]', [1, 'x']],
-  ['STRUCT(total INTEGER)', { totl: 1 }],
+  ['STRUCT(a INTEGER, total INTEGER)', { a: 1, totl: 1 }],
+  ['STRUCT(a INTEGER, total INTEGER)', { a: 1, toatl: 1 }],
+  ['STRUCT(a INTEGER, user_id INTEGER)', { a: 1, userId: 1 }],
+  ['STRUCT(total INTEGER)', { sum: 1 }],
   ['STRUCT(a INTEGER)', [1]],
   ['MAP(INTEGER, INTEGER)', { 1: 1, '01': 2 }],
   ['UNION(a INTEGER)', { b: 1 }],
