@@ -76,6 +76,8 @@ async function makeNode(id, folder, controllerPort, { brokers = 1, listeners, co
     'advertised.listeners': list({ ...ports, ...advertise }),
     'listener.security.protocol.map': Object.entries(protocols).map((pair) => pair.join(':')),
     'log.dirs': folder,
+    // Records with old timestamps would be deleted 30 s after the start.
+    'log.retention.ms': -1,
     'auto.create.topics.enable': false,
     'offsets.topic.num.partitions': brokers,
     'offsets.topic.replication.factor': brokers,
