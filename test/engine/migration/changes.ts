@@ -18,7 +18,7 @@ export function specWith(steps: Record<string, string | object>, options = {}) {
     sources.map((source) =>
       typeof source === 'string' ? fileSource(source, schema, delay ?? undefined) : source,
     ),
-    list.map(({ mode: _, ...step }) => step),
+    list.map(({ mode: _mode, ...step }) => step),
     mode,
     { sinks, ...more },
   );

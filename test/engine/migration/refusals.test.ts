@@ -68,7 +68,7 @@ test.for(Object.entries(REFUSED))(
     expect(refusal).toMatch(cause);
     expect(refusal).toMatch(/^(step|source) \w+: /m);
     const { migrations } = parseSpec({ ...after, migrations: pasted(refusal) }).value;
-    expect(migrations.map(({ id: _, ...fields }) => fields)).toEqual(entries);
+    expect(migrations.map(({ id: _id, ...fields }) => fields)).toEqual(entries);
 
     const plan = await planOf(after);
     await planChange(await planOf(before), { ...plan, spec: { ...plan.spec, migrations } });
