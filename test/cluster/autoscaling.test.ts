@@ -6,11 +6,11 @@ import { connectToRedis, install, SYSTEM } from './support/release.ts';
 
 const KEYS = 128;
 
-/** One executor gets through 100 rows a second. */
+/** One executor gets through 20 rows a second. A busy machine would stretch shorter waits. */
 const CODE = `
   const never = new Int32Array(new SharedArrayBuffer(4));
   export function onRow(row, ctx) {
-    Atomics.wait(never, 0, 0, 10);
+    Atomics.wait(never, 0, 0, 50);
     ctx.state = (ctx.state ?? 0) + 1;
     ctx.emit({ n: row.n, seen: ctx.state });
   }`;
@@ -21,7 +21,7 @@ const SPEC = {
       name: 'input',
       redis: { streams: ['autoscaling:in'] },
       schema: 'n INTEGER, k INTEGER',
-      maxRowsPerTrigger: 800,
+      maxRowsPerTrigger: 160,
     },
   ],
   steps: [
@@ -48,13 +48,13 @@ afterAll(async () => {
 });
 
 function feed() {
-  const feeder = { rowsPerSecond: 5, fed: 0, stop: () => clearInterval(timer) };
+  const feeder = { rowsPerSecond: 2, fed: 0, stop: () => clearInterval(timer) };
   const timer = setInterval(() => {
-    for (let row = 0; row < feeder.rowsPerSecond / 5; row++) {
+    for (let row = 0; row < feeder.rowsPerSecond / 2; row++) {
       const n = feeder.fed++;
       void redis.client.xadd('autoscaling:in', '*', 'n', n, 'k', n % KEYS);
     }
-  }, 200);
+  }, 500);
   onTestFinished(feeder.stop);
   return feeder;
 }
@@ -72,7 +72,7 @@ test('executors rise with the load and fall after it, with exact output and the 
   const feeder = feed();
   await query.runs({ executors: 1, autoscaling: { executors: 1, reason: 'Steady' } });
 
-  feeder.rowsPerSecond = 220;
+  feeder.rowsPerSecond = 44;
   await query.reaches({ KeepingUp: { status: 'False' }, backlogRows: expect.toSatisfy(Boolean) });
   await query.runs({ executors: 4, autoscaling: { executors: 4 } });
   const metadata = { name: query.name, namespace: query.namespace };
@@ -85,7 +85,7 @@ test('executors rise with the load and fall after it, with exact output and the 
   expect(await run('kubectl', ['diff', '-f', '-'], JSON.stringify(manifest))).toBe('');
   await query.runs({ executors: 4, backlogRows: 0 });
 
-  feeder.rowsPerSecond = 5;
+  feeder.rowsPerSecond = 2;
   await query.runs({ executors: 1, KeepingUp: { status: 'True' } });
   feeder.stop();
 
