@@ -13,6 +13,7 @@ import { dueBy, isTimed, NEVER, ROW_TIME, ttlExpiry, ttlFollows, unexpired } fro
 import { mergeOf, partialOf, resultOf } from './measures.ts';
 import {
   carried,
+  END_OF_TIME,
   EXPIRES,
   list,
   type MapInput,
@@ -105,7 +106,9 @@ export async function settleGroups(
     add: `SELECT ${stored}, ${EXPIRES} FROM ${merged} WHERE NOT ${due}`,
   });
 
-  const wanted = { append: due, update: TOUCHED, complete: 'true' };
+  // A flush ends event time, and with it every TTL, but not the result.
+  const remains = context.afterUs < END_OF_TIME ? `NOT ${due}` : 'true';
+  const wanted = { append: due, update: TOUCHED, complete: remains };
   const bits = node.modes.map((mode) => `if(${wanted[mode]}, ${MODE_BITS[mode]}, 0)`).join(' + ');
   const untouched = `
     UNION ALL SELECT ${stored}, ${MODE_BITS.complete} FROM ${context.state('groups')}

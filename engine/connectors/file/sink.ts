@@ -97,9 +97,19 @@ export class FileSink implements Sink {
     } catch (error) {
       if (error instanceof WeirError) throw error;
       const message = `cannot write to ${this.#root}: ${messageOf(error)}`;
-      throw new WeirError('transient', 'SinkUnavailable', message, { cause: error });
+      const kind = (await isHopeless(this.#root, error)) ? 'permanent' : 'transient';
+      throw new WeirError(kind, 'SinkUnavailable', message, { cause: error });
     }
   }
+}
+
+/** A full disk or a lost volume may pass by itself. A forbidden path, or a file in the way, does not. */
+async function isHopeless(root: string, error: unknown): Promise<boolean> {
+  if (['EACCES', 'EROFS', 'ENAMETOOLONG'].includes(String(codeOf(error)))) return true;
+  return stat(root).then(
+    (found) => !found.isDirectory(),
+    (failure: unknown) => codeOf(failure) === 'ENOTDIR',
+  );
 }
 
 async function publish(staged: string, target: string): Promise<void> {

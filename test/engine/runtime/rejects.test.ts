@@ -79,3 +79,14 @@ test('bad records and late rows become dead letters once, with their origins', a
     },
   ]);
 });
+
+test('a file sink whose path can never be a folder ends the run, and loses nothing', async () => {
+  const into = (path) =>
+    specOf([source], ['SELECT id FROM x'], 'append', { sinks: [{ name: 'out', file: { path } }] });
+  const query = new TestQuery(into('taken/out'));
+  query.write('taken', 'a file');
+  await expect(query.feed({ x: [row(1)] })).rejects.toThrow(/sink out: cannot write to .*taken/);
+  query.spec = into('free');
+  await query.run();
+  expect(query.filesIn('free').flatMap(jsonLines)).toEqual([{ id: 1 }]);
+});

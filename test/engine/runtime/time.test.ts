@@ -222,3 +222,14 @@ test('GROUP BY ALL does not take the time of the batch for a key', async () => {
   await query.feed({ x: [{ id: 1 }] });
   expect(await query.feed({ x: [{ id: 2 }] })).toMatchObject([{ n: 2 }]);
 });
+
+test('a key that stateTtl forgets leaves the complete result in that batch', async () => {
+  const step = {
+    name: 'counts',
+    sql: 'SELECT id, count(*) AS n FROM x GROUP BY id',
+    stateTtl: '10s',
+  };
+  const query = new TestQuery(specOf([fileSource('x', TIMED, '0s')], [step], 'complete'));
+  await query.feed({ x: [{ id: 1, ts: at(0) }] });
+  expect(await query.feed({ x: [{ id: 2, ts: at(10) }] })).toEqual([{ id: 2, n: 1 }]);
+});

@@ -1,4 +1,4 @@
-import { renameSync, rmSync, writeFileSync } from 'node:fs';
+import { renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { sinkOf, temporaryFolder, usePieces } from '../pieces.ts';
@@ -19,7 +19,8 @@ sinkContract('file', () => {
         .map((line) => JSON.parse(line).n),
     async interrupt() {
       renameSync(path, `${path}-away`);
-      writeFileSync(path, 'not a folder');
+      // As when a volume has gone.
+      symlinkSync(`${path}-gone/folder`, path);
       return () => {
         rmSync(path);
         renameSync(`${path}-away`, path);
