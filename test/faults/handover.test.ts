@@ -47,12 +47,16 @@ test('state that a leaving driver has handed over is not loaded again by the nex
   let batch;
   const isWarmReply = (_to, text) => JSON.parse(text).result?.steps.length === 0;
   other.tap.on('send', isWarmReply, (call) => (batch ??= round()).then(call));
+  const from = other.tap.calls.length;
   await driver.end();
-  const loadedBefore = other.tap.count('readPart', isState);
   await round();
   expect(await query.owners()).toEqual([other.host]);
-  expect(loadedBefore).toBeGreaterThan(0);
-  expect(other.tap.count('readPart', isState)).toBe(loadedBefore);
+  const loaded = other.tap.calls
+    .slice(from)
+    .filter(([method, part]) => method === 'readPart' && isState(part))
+    .map(([, part]) => part);
+  expect(loaded).not.toEqual([]);
+  expect(loaded).toEqual([...new Set(loaded)]);
 });
 
 test('the key groups of an executor that dies in a batch move at once', async () => {

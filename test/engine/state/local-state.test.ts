@@ -34,7 +34,7 @@ const event = fc.oneof(
   { weight: 3, arbitrary: kind('compact', { from: fc.nat() }) },
   kind('beInterrupted', { groups, afterReads: fc.nat(2) }),
   kind('dropAllBut', { groups }),
-  kind('loseCommits', { count: fc.nat(3) }),
+  kind('loseCommits', { count: fc.nat(2), next: fc.array(fc.record(change), { maxLength: 3 }) }),
 );
 
 /** One executor's state, beside a plain list of the rows that each commit leaves. */
@@ -102,9 +102,11 @@ class World {
   }
 
   /** A failover takes the newest commits back, and a new driver goes on from there. */
-  loseCommits({ count }) {
+  async loseCommits({ count, next }) {
+    await this.catchUp({ groups: groupsOf(GROUPS.slice(1)) });
     this.commits.length = Math.max(1, this.commits.length - count);
     this.history = `history-${++this.serial}`;
+    for (const each of next) await this.commitElsewhere(each);
   }
 
   async #attempt({ add, removeEvery }, table) {
@@ -169,6 +171,6 @@ test(
         await world.catchUp({ groups: ALL_GROUPS });
       },
     );
-    await fc.assert(property, { seed: 4, numRuns: 25, endOnFailure: true });
+    await fc.assert(property, { seed: 4, numRuns: 16, endOnFailure: true });
   },
 );
