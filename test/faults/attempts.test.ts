@@ -1,5 +1,5 @@
 // An attempt at a batch may fail at any point, and a message may be lost, late or doubled.
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { isBatch, isState, outage, sharedRedis, startCounting } from './support/counting.ts';
 import { always } from './support/tap.ts';
 import { until } from './support/until.ts';
@@ -89,7 +89,8 @@ test('a copy of a task that comes long after its commit is not run', async () =>
 
 test('a task that never ends is given up at its deadline, and its batch runs again', async () => {
   const { query, addPods, round } = await startCounting(redis);
-  const surroundings = { taskDeadlineMs: 500 };
+  // Too long to pass by itself, and like no other timer's, so that the test can let it run out.
+  const surroundings = { taskDeadlineMs: 654_321 };
   const [driver, other] = await addPods(2, () => query.addPod({ surroundings }));
 
   const cancelled = new Promise((resolve) =>
@@ -99,7 +100,13 @@ test('a task that never ends is given up at its deadline, and its batch runs aga
       (call) => call().then(resolve),
     ),
   );
-  other.tap.once('writePart', isState, (call) => cancelled.then(call));
+  const timers = vi.spyOn(globalThis, 'setTimeout');
+  onTestFinished(() => timers.mockRestore());
+  other.tap.once('writePart', isState, (call) => {
+    for (const [expire, afterMs] of timers.mock.calls)
+      if (afterMs === surroundings.taskDeadlineMs) expire();
+    return cancelled.then(call);
+  });
   await round();
   expect(driver.logs).toContainEqual(expect.stringContaining('did not finish its task'));
 });

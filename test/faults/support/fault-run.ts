@@ -101,6 +101,11 @@ export async function runWithFaults(seed: number, faults: number, log = (_line: 
   log('draining');
   await query.suspend();
 
+  // A process that is still starting has no handler for SIGTERM yet.
+  await until(async () => {
+    const joined = [...(await query.checkpoint.network.members()).keys()];
+    return [...storm.running].every((pod) => joined.some((name) => query.podOf(name) === pod));
+  });
   const exits = await Promise.all([...storm.running].map((pod) => pod.end()));
   expect(exits).toEqual(exits.map(() => 0));
   const lines = query.pods.flatMap((pod) => pod.log.split('\n')).filter(Boolean);
