@@ -50,18 +50,24 @@ export class Housekeeping {
     const { journal } = this.#term;
     return this.#lane.follow(signal, async (store) => {
       await journal.collect();
+      // First, so that a compaction that keeps failing cannot keep its own leftovers.
+      if (performance.now() >= this.#sweepAtMs) {
+        this.#sweepAtMs = performance.now() + SWEEP_EVERY_MS;
+        await journal.sweep();
+      }
       const { head } = journal;
       const from = compactFrom(head);
-      if (from !== undefined) {
+      if (from === undefined) return;
+      try {
         await journal.attempt(async (attempt) => {
           const merged = await mergeLayers(store, attempt, head, from);
           await journal.commit((latest) => withMerged(latest, head, from, merged));
         });
-        await journal.collect();
+      } catch (error) {
+        this.sweepSoon();
+        throw error;
       }
-      if (performance.now() < this.#sweepAtMs) return;
-      this.#sweepAtMs = performance.now() + SWEEP_EVERY_MS;
-      await journal.sweep();
+      await journal.collect();
     });
   }
 }
