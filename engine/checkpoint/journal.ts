@@ -36,7 +36,8 @@ export class Journal {
     this.checkpoint = checkpoint;
     this.lease = lease;
     this.#signal = signal;
-    this.#head = emptyManifest(this.newId());
+    // The same for every driver, so that markers still tell if the store loses every commit.
+    this.#head = emptyManifest(checkpoint.id);
   }
 
   /** `signal` ends the wait for a commit whose outcome is not known. */

@@ -1,6 +1,7 @@
 // What a driver must not take on trust: the head that it finds, and its own tidying.
-import { expect, test } from 'vitest';
-import { outage, sharedRedis, startCounting } from './support/counting.ts';
+import { expect, onTestFinished, test } from 'vitest';
+import { startProxy } from '../support/proxy.ts';
+import { outage, patient, severalTurnsOf, sharedRedis, startCounting } from './support/counting.ts';
 import { until } from './support/until.ts';
 
 const redis = sharedRedis();
@@ -19,4 +20,40 @@ test('what a compaction leaves behind is deleted, though it fails every time', a
 
   await until(() => left.length >= 2);
   expect(await query.checkpoint.listParts()).not.toContain(left[0]);
+});
+
+async function loseEveryCommit({ query, addPods, feed }) {
+  await (await addPods(1))[0].end();
+  await redis.client.hdel(query.keys.root, 'head', 'manifest');
+  await feed();
+}
+
+test('a checkpoint that has lost every commit stops the query, and nothing is sent again', async () => {
+  const counting = await startCounting(redis);
+  const { query, problem, read } = counting;
+  await loseEveryCommit(counting);
+  const before = await read('drawn');
+
+  const pod = query.addPod();
+  await problem('CheckpointBehind');
+  await severalTurnsOf(pod);
+  expect(await read('drawn')).toEqual(before);
+});
+
+test('a first batch does not wait for a silent sink, whose marker is still checked', async () => {
+  const counting = await startCounting(redis);
+  const { query, problem, nextBatchId } = counting;
+  const proxy = await startProxy(redis.port);
+  onTestFinished(() => proxy.stop());
+  await loseEveryCommit(counting);
+  const [sink] = query.spec.sinks;
+  const sinks = [{ ...sink, redis: { ...sink.redis, url: patient(proxy.url) } }];
+  await query.apply({ ...query.spec, sinks });
+
+  const held = proxy.hold('weir:marker');
+  query.addPod();
+  const answer = await held;
+  await until(async () => (await nextBatchId()) > 0);
+  answer();
+  expect((await problem('CheckpointBehind')).message).toContain('piece 1,');
 });

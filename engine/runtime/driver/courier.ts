@@ -18,6 +18,9 @@ export class Courier {
   delivered: number;
   /** Whether the sink's marker has been seen not to be ahead of the checkpoint. */
   isVerified: boolean;
+  /** Whether the checkpoint had no commit when this driver took it, so any marker is ahead. */
+  readonly isFirst: boolean;
+  readonly startedAtMs = performance.now();
   /** Why the last try failed. */
   failure: unknown;
   readonly #term: Term;
@@ -29,12 +32,13 @@ export class Courier {
     term: Term,
     route: Route,
     context: ConnectorContext,
-    known: { delivered: number; isVerified: boolean },
+    known: { delivered: number; isVerified: boolean; isFirst: boolean },
   ) {
     this.#term = term;
     this.route = route;
     this.delivered = known.delivered;
     this.isVerified = known.isVerified;
+    this.isFirst = known.isFirst;
     this.#running = this.#run(context);
   }
 
@@ -95,7 +99,8 @@ export class Courier {
   }
 
   async #verify(sink: Sink): Promise<void> {
-    const [marker, pieces] = [await sink.marker(this.route.lineage), this.#record()?.pieces ?? 0];
+    const marker = await sink.marker(this.route.lineage);
+    const pieces = this.isFirst ? 0 : (this.#record()?.pieces ?? 0);
     if (marker > pieces) {
       // This fails if the marker is ahead only because another driver has taken over.
       await this.#term.journal.commit((head) => head);

@@ -10,12 +10,15 @@ import type { Term } from './term.ts';
 
 const MAX_WAITING_BATCHES = 8;
 const MAX_WAITING_BYTES = 128 * 1024 * 1024;
+const FIRST_MARKER_WAIT_MS = 1000;
 
 export class Delivery {
   readonly #term: Term;
   #couriers: Courier[] = [];
-  /** Any other lineage was begun by this driver, so no marker can be ahead in it. */
+  /** That of the commits found. No marker can be ahead in one that this driver's restore began. */
   readonly #inheritedLineage: string | undefined;
+  /** By sink, for a checkpoint found with no commit. The store may have lost them all. */
+  readonly #firstCouriers = new Map<string, Courier>();
 
   constructor(term: Term) {
     this.#term = term;
@@ -25,10 +28,12 @@ export class Delivery {
 
   /** Whether another batch may start. */
   get hasRoom(): boolean {
-    return this.#couriers.every(({ isVerified, waiting }) => {
+    return this.#couriers.every((courier) => {
+      const { waiting } = courier;
       const batches = new Set(waiting.map(({ batchId }) => batchId)).size;
       return (
-        isVerified &&
+        !mustVerify(courier) &&
+        !awaitsFirstMarker(courier) &&
         batches < MAX_WAITING_BATCHES &&
         total(waiting, ({ segment }) => segment.bytes) < MAX_WAITING_BYTES
       );
@@ -48,7 +53,8 @@ export class Delivery {
 
   /** Waiting output belongs to a sink's name, and goes by its newest settings. */
   async route(spec: QuerySpec): Promise<void> {
-    const { lineage } = this.#term.journal.head;
+    const { head, checkpoint } = this.#term.journal;
+    const { lineage } = head;
     const routes = routesOf(spec, lineage);
     const before = this.#couriers;
     const isKept = (courier: Courier): boolean =>
@@ -62,10 +68,16 @@ export class Delivery {
       );
       if (earlier && isKept(earlier)) return earlier;
       const context = connectorContext(this.#term.environment, spec);
-      return new Courier(this.#term, route, context, {
+      const isFirst =
+        lineage === checkpoint.id &&
+        (!head.plan || this.#firstCouriers.get(route.name)?.isVerified === false);
+      const courier = new Courier(this.#term, route, context, {
         delivered: earlier?.delivered ?? 0,
-        isVerified: lineage !== this.#inheritedLineage,
+        isVerified: !isFirst && lineage !== this.#inheritedLineage,
+        isFirst,
       });
+      if (isFirst) this.#firstCouriers.set(route.name, courier);
+      return courier;
     });
   }
 
@@ -94,6 +106,18 @@ export class Delivery {
   }
 }
 
-function isBusy({ isVerified, waiting }: Courier): boolean {
-  return !isVerified || waiting.length > 0;
+function isBusy(courier: Courier): boolean {
+  return mustVerify(courier) || courier.waiting.length > 0;
+}
+
+/** A new query's batches go ahead of a sink that is down. Its output still waits for the marker. */
+function mustVerify({ isVerified, isFirst, failure }: Courier): boolean {
+  return !isVerified && (!isFirst || problemOf(failure).reason === 'CheckpointBehind');
+}
+
+/** A marker that is read before any batch commits is ahead for every later driver too. */
+function awaitsFirstMarker({ isVerified, failure, startedAtMs }: Courier): boolean {
+  return (
+    !isVerified && failure === undefined && performance.now() - startedAtMs < FIRST_MARKER_WAIT_MS
+  );
 }

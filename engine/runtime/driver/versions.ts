@@ -192,6 +192,7 @@ export class Versions {
     }
     // With nothing to go back to, a first version's failures are the query's own.
     if (!stored) this.#accept(revision);
+    if (!stored) await this.#delivery.route(plan.spec);
   }
 
   async #drainRemovedSinks({ spec }: Plan): Promise<void> {
