@@ -1,6 +1,7 @@
 // What a driver must not take on trust: the head that it finds, and its own tidying.
 import { expect, onTestFinished, test } from 'vitest';
 import { startProxy } from '../support/proxy.ts';
+import { startRedis } from '../support/redis.ts';
 import { outage, patient, severalTurnsOf, sharedRedis, startCounting } from './support/counting.ts';
 import { until } from './support/until.ts';
 
@@ -56,4 +57,27 @@ test('a first batch does not wait for a silent sink, whose marker is still check
   await until(async () => (await nextBatchId()) > 0);
   answer();
   expect((await problem('CheckpointBehind')).message).toContain('piece 1,');
+});
+
+test('under replica durability, a new driver delivers only once it has committed the head again', async () => {
+  const config = { 'repl-diskless-sync-delay': 0 };
+  const [primary, replica] = await Promise.all([startRedis({ config }), startRedis()]);
+  onTestFinished(() => Promise.all([primary.stop(), replica.stop()]));
+  await replica.client.replicaof('127.0.0.1', primary.port);
+  await until(async () => (await primary.client.info('replication')).includes('state=online'));
+  const counting = await startCounting(primary, { durability: 'replica' });
+  const { query, streamOf, feed, read, nextBatchId, expectExact } = counting;
+  await primary.client.set(streamOf('drawn'), 'not a stream');
+  await feed();
+  const first = query.addPod();
+  await until(async () => (await nextBatchId()) > 0);
+  await first.end();
+  await primary.client.del(streamOf('drawn'));
+
+  const next = query.addPod();
+  const commit = await next.tap.hold('commit');
+  await severalTurnsOf(next);
+  expect(await read('drawn')).toEqual([]);
+  await commit();
+  await expectExact();
 });

@@ -7,7 +7,7 @@ import { at, WeirError } from '../../errors.ts';
 import type { Connection } from '../../sql/database.ts';
 import { readBundle } from '../../state/bundle.ts';
 import { PIECE_TABLE } from '../tasks.ts';
-import { backoffMs, pause } from '../wakeup.ts';
+import { backoffMs, pause, untilAborted } from '../wakeup.ts';
 import { setAsideRefused } from './refused.ts';
 import type { Route } from './route.ts';
 import type { Term } from './term.ts';
@@ -24,6 +24,7 @@ export class Courier {
   /** Why the last try failed. */
   failure: unknown;
   readonly #term: Term;
+  readonly #secureHead: () => Promise<void>;
   readonly #control = new AbortController();
   readonly #running: Promise<void>;
   #sink: Sink | undefined;
@@ -33,8 +34,10 @@ export class Courier {
     route: Route,
     context: ConnectorContext,
     known: { delivered: number; isVerified: boolean; isFirst: boolean },
+    secureHead: () => Promise<void>,
   ) {
     this.#term = term;
+    this.#secureHead = secureHead;
     this.route = route;
     this.delivered = known.delivered;
     this.isVerified = known.isVerified;
@@ -116,6 +119,7 @@ export class Courier {
 
   async #deliver(sink: Sink, connection: Connection, piece: PieceRecord): Promise<void> {
     const { name, lineage } = this.route;
+    await untilAborted(this.#secureHead(), this.#control.signal);
     const startMs = performance.now();
     const wasTaken = await readBundle(
       connection,

@@ -2,7 +2,7 @@
 import type { QuerySpec } from '../../../crds/streaming-query.ts';
 import type { Manifest } from '../../checkpoint/manifest.ts';
 import { total } from '../../monitoring/progress.ts';
-import { connectorContext } from '../environment.ts';
+import { connectorContext, durabilityOf } from '../environment.ts';
 import { isLasting, problemOf } from '../problems.ts';
 import { Courier } from './courier.ts';
 import { routesOf } from './route.ts';
@@ -19,6 +19,7 @@ export class Delivery {
   readonly #inheritedLineage: string | undefined;
   /** By sink, for a checkpoint found with no commit. The store may have lost them all. */
   readonly #firstCouriers = new Map<string, Courier>();
+  #recommitted: Promise<void> | undefined;
 
   constructor(term: Term) {
     this.#term = term;
@@ -71,11 +72,12 @@ export class Delivery {
       const isFirst =
         lineage === checkpoint.id &&
         (!head.plan || this.#firstCouriers.get(route.name)?.isVerified === false);
-      const courier = new Courier(this.#term, route, context, {
+      const known = {
         delivered: earlier?.delivered ?? 0,
         isVerified: !isFirst && lineage !== this.#inheritedLineage,
         isFirst,
-      });
+      };
+      const courier = new Courier(this.#term, route, context, known, () => this.#secureHead(spec));
       if (isFirst) this.#firstCouriers.set(route.name, courier);
       return courier;
     });
@@ -103,6 +105,13 @@ export class Delivery {
 
   async close(): Promise<void> {
     await Promise.all(this.#couriers.splice(0).map((courier) => courier.close()));
+  }
+
+  /** The last driver may have died before a replica had its commit. Waiting for ours covers it. */
+  async #secureHead(spec: QuerySpec): Promise<void> {
+    const { journal, environment } = this.#term;
+    if (!this.#inheritedLineage || durabilityOf(environment, spec) !== 'replica') return;
+    await (this.#recommitted ??= journal.commit((head) => head));
   }
 }
 
