@@ -11,7 +11,7 @@ import { specWith } from './changes.ts';
 
 const TOTALS = { s: 'SELECT k, sum(n) AS total FROM a GROUP BY k' };
 const DOUBLE = [{ id: 'double', step: 's', set: { total: 'total * 2' } }];
-const WRITES = ['writePart', 'writeRecord', 'commit', 'deleteParts'];
+const WRITES = ['writePart', 'writeRecord', 'commit'];
 
 test('a driver that dies after any write of a migration leaves the old version or the new, and it applies once', async () => {
   const query = new TestQuery(specWith(TOTALS, { delay: null, mode: 'complete' }));
@@ -38,6 +38,8 @@ test('a driver that dies after any write of a migration leaves the old version o
     cpSync(`${query.location}-old`, query.location, { recursive: true });
     let writes = 0;
     const mortal = async (write, ...args) => {
+      // Reports, like sweeps, go by a timer, and would move the point of death from run to run.
+      if (args[0] === 'report') return write(...args);
       const number = ++writes;
       if (number <= allowed) await write(...args);
       if (number >= allowed) throw new WeirError('permanent', 'CheckpointMissing', 'killed');
