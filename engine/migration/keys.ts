@@ -1,6 +1,6 @@
 // Carries the keys of groups. A key is known by its expression, whatever its name and place.
-import type { Key } from '../plan/plan.ts';
-import { foldName } from '../sql/columns.ts';
+import type { ColumnRead, Key } from '../plan/plan.ts';
+import { foldName, sameName } from '../sql/columns.ts';
 import { quoteName } from '../sql/quote.ts';
 import { carryValue, type Stored } from './columns.ts';
 import { isAmong, type Names, type Passage, type Rows } from './passage.ts';
@@ -65,9 +65,9 @@ async function objectToKey(
 ): Promise<void> {
   const title = titleOf(key);
   // The new expression gives the old groups' keys if it reads only what they were grouped by.
-  const guess = (await rows.accepts(key.sql)) ? key.sql : undefined;
+  const guess = (await rows.accepts(writtenOf(key))) ? writtenOf(key) : undefined;
   if (namesake) {
-    const cause = `the key ${title} was ${namesake.sql} and is now ${key.sql}`;
+    const cause = `the key ${title} was ${writtenOf(namesake)} and is now ${writtenOf(key)}`;
     passage.object(cause, guess ? { set: { [title]: guess } } : { keep: [title] });
   } else {
     const cause = `${title} is a new key, and the stored groups need a value for it`;
@@ -75,7 +75,7 @@ async function objectToKey(
   }
 }
 
-/** Columns of two tables can share a name, so among equal expressions the label decides first. */
+/** Among equal expressions, the label decides first. */
 export function matchByExpression<K extends Key>(old: readonly K[], next: readonly K[]): Map<K, K> {
   const matches = new Map<K, K>();
   const free = new Set(old);
@@ -91,7 +91,22 @@ export function matchByExpression<K extends Key>(old: readonly K[], next: readon
 }
 
 export function sameExpression(a: Key, b: Key): boolean {
-  return spellingOf(a) === spellingOf(b);
+  return (
+    spellingOf(a) === spellingOf(b) &&
+    (a.reads ?? []).every((read, index) => sameOrigin(read, b.reads?.[index] ?? read))
+  );
+}
+
+/** Tables and aliases count only where either version needs them to tell columns apart. */
+function sameOrigin(a: ColumnRead, b: ColumnRead): boolean {
+  const needs = [a.knownBy, b.knownBy];
+  if (needs.every((each) => each === 'name')) return true;
+  return sameName(a.table, b.table) && (!needs.includes('alias') || sameName(a.alias, b.alias));
+}
+
+/** The expression, for messages. */
+export function writtenOf({ qualifiedSql, sql }: Key): string {
+  return qualifiedSql ?? sql;
 }
 
 /** The expression with one letter case, but for its text constants. */

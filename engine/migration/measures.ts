@@ -4,7 +4,7 @@ import type { Aggregate, Measure } from '../plan/plan.ts';
 import { foldName } from '../sql/columns.ts';
 import { quoteName } from '../sql/quote.ts';
 import { plainType } from './columns.ts';
-import { matchByExpression, titleOf } from './keys.ts';
+import { matchByExpression, titleOf, writtenOf } from './keys.ts';
 import {
   argumentsWiden,
   argumentTypes,
@@ -72,7 +72,7 @@ async function inherit(
   );
   const column = replacedIn?.column ?? namesOfMeasure(measure)[0] ?? '';
   const change = replacedIn
-    ? `${column} changes from ${replacedIn.lost.map((each) => each.sql).join(', ')} to ${measure.sql}`
+    ? `${column} changes from ${replacedIn.lost.map(writtenOf).join(', ')} to ${writtenOf(measure)}`
     : `the input of ${column} changes from ${before} to ${after}`;
 
   if (!source || !sql) {

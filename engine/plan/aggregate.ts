@@ -17,7 +17,8 @@ import {
   type Watermark,
 } from './plan.ts';
 import type { StepPlanner } from './planner.ts';
-import { identify, onlyStream, Preparation, scopeOver } from './project.ts';
+import { identify } from './identity.ts';
+import { onlyStream, Preparation, scopeOver } from './project.ts';
 import { clauseExpressions, type FlatSelect, mapClauses, sharesNames } from './qualify.ts';
 import { hasWatermark, passedOn, type Stream, type WindowColumn } from './relation.ts';
 import { timeOf } from './scope.ts';

@@ -148,6 +148,18 @@ export interface Key extends Column {
   readonly sql: string;
   /** The step's output column that shows it, if one does. */
   readonly label: string | undefined;
+  /** `sql` with the table before each column that several have. Older stored Plans lack it. */
+  readonly qualifiedSql?: string;
+  /** The columns in `sql`, in order. Older stored Plans lack it. */
+  readonly reads?: readonly ColumnRead[];
+}
+
+export interface ColumnRead extends Column {
+  /** Empty for the stream, of which there is only one. */
+  readonly table: string;
+  readonly alias: string;
+  /** What it takes to tell the column from the others in its FROM clause. */
+  readonly knownBy: 'name' | 'table' | 'alias';
 }
 
 export interface Aggregate extends OperationBase {

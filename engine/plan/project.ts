@@ -4,7 +4,8 @@ import { aliased, columnRef, select } from '../sql/build.ts';
 import { findNamed } from '../sql/columns.ts';
 import { parseExpression } from '../sql/parse.ts';
 import type { Expression, Table } from '../sql/syntax.ts';
-import { fingerprint, isQuery, nodesIn, rewrite } from '../sql/tree.ts';
+import { fingerprint, isQuery, nodesIn } from '../sql/tree.ts';
+import { identify } from './identity.ts';
 import { type Key, MODES, POSITION, RECORD } from './plan.ts';
 import type { StepPlanner } from './planner.ts';
 import { planProbe } from './probe.ts';
@@ -148,19 +149,6 @@ export class Preparation {
     if (!expression || !column) throw new Error(`${name} was not prepared`);
     return { ...column, ...(await identify(this.#planner, this.#flat, expression)) };
   }
-}
-
-/** How a later version of the step can tell that it has the same key or measure. */
-export async function identify(
-  planner: StepPlanner,
-  { query }: FlatSelect,
-  expression: Expression,
-): Promise<Pick<Key, 'sql' | 'label'>> {
-  const shown = query.select_list.find((item) => fingerprint(item) === fingerprint(expression));
-  const bare = rewrite(expression, (node) =>
-    node.class === 'COLUMN_REF' ? columnRef(...node.column_names.slice(-1)) : undefined,
-  );
-  return { sql: await planner.text(bare), label: shown?.alias };
 }
 
 /** A scope of one stream, for the SELECT that follows an operation. */

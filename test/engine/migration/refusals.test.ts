@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { parseSpec } from '../../../crds/parse.ts';
 import { planChange } from '../../../engine/migration/change.ts';
-import { fileSource } from '../../support/query.ts';
+import { fileSource, TestQuery } from '../../support/query.ts';
 import { changeOf, pasted, planOf, refusalOf, SCHEMA, specWith } from './changes.ts';
 
 const TOTALS = 'SELECT k, sum(n) AS total FROM a GROUP BY k';
@@ -122,4 +122,38 @@ test.for(Object.entries(UNTOUCHED))('%s: no state changes', async ([, [before, a
     changesState: false,
     inherits: 's',
   });
+});
+
+async function planWithLookups(sql) {
+  const tables = ['t', 'u'].map((name) => ({
+    name,
+    file: { path: 'lookup.json' },
+    schema: SCHEMA,
+  }));
+  const query = new TestQuery(one(sql, { tables }));
+  query.write('lookup.json', '{}');
+  return query.plan();
+}
+
+const lookupChange = async (before, after) =>
+  planChange(await planWithLookups(before), await planWithLookups(after));
+
+// prettier-ignore
+test.for([
+  ['sum(o.n) AS x', 'sum(p.n) AS x', /x changes from sum\(o.n\) to sum\(p.n\)/],
+  ['sum(p.n) AS x', 'sum(q.n) AS x', /x changes from sum\(p.n\) to sum\(q.n\)/],
+  ['p.g AS x, count(*)', 'r.g AS x, count(*)', /x was p.g and is now r.g/],
+])('a namesake from another table is refused: %s to %s', async ([before, after, cause]) => {
+  const over = (items) => `SELECT ${items} FROM a o JOIN t p ON o.k = p.k JOIN u q ON o.k = q.k JOIN t r ON o.g = r.k GROUP BY ALL`;
+  const refusal = await refusalOf(lookupChange(over(before), over(after)));
+  expect(refusal).toMatch(cause);
+  expect(pasted(refusal)).toMatchObject([{ keep: ['x'] }]);
+});
+
+// prettier-ignore
+test.for([
+  [TOTALS, 'SELECT o.k, sum(o.n) AS total FROM a o JOIN t p ON o.k = p.k GROUP BY ALL'],
+  ['SELECT p.g, sum(o.n) AS x FROM a o JOIN t p ON o.k = p.k GROUP BY ALL', 'SELECT o.g, sum(p.n) AS x FROM u JOIN a p ON u.k = p.k JOIN t o ON o.k = p.k GROUP BY ALL'],
+])('a namesake in an added lookup, or a new alias, changes no state: %s', async ([before, after]) => {
+  expect((await lookupChange(before, after)).changesState).toBe(false);
 });
