@@ -36,7 +36,7 @@ const PHASES = {
   completed: 'Completed',
 } satisfies Record<Report['state'], string>;
 
-const anySpec = z.looseObject({ stop: z.looseObject({}).optional() });
+const anySpec = z.looseObject({});
 
 type Flags = PlaceFlags & { readonly checkpoint: string };
 
@@ -58,10 +58,10 @@ export class LocalControl implements Control {
   }
 
   async stop(name: string, manner: Manner): Promise<Check> {
-    const desired = await this.#instruct(name, ({ spec }) => {
-      const written = anySpec.parse(spec);
-      return { stop: true, spec: { ...written, stop: { ...written.stop, ...manner } } };
-    });
+    const desired = await this.#instruct(name, (before) => ({
+      stop: true,
+      manner: { ...before.manner, ...manner },
+    }));
     if (!desired) return done(`${name} is not running`);
     return async () => {
       const summary = await this.status(name);
@@ -75,7 +75,11 @@ export class LocalControl implements Control {
   }
 
   async restart(name: string): Promise<Check> {
-    const desired = await this.#instruct(name, () => ({ revision: randomId(), stop: false }));
+    const desired = await this.#instruct(name, () => ({
+      revision: randomId(),
+      stop: false,
+      manner: undefined,
+    }));
     if (!desired)
       throw refused(`nothing runs ${name}. weir run FILE goes on from where it stopped`);
     return this.#verdictOn(name, desired.revision, `${name} is running`);

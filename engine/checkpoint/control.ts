@@ -12,6 +12,8 @@ const desired = z.object({
   spec: z.unknown(),
   /** Stop as `spec.stop` says: the query is suspended, or being deleted. */
   stop: z.boolean(),
+  /** In place of those fields of `spec.stop`, for this stop alone. */
+  manner: z.looseObject({}).optional(),
   /** How many executors there are meant to be. */
   executors: z.number(),
   /** The autoscaler would answer slow batches with more executors, so the interval need not grow. */

@@ -1,8 +1,9 @@
 import { expect, test } from 'vitest';
+import { LocalControl } from '../../cli/control/local.ts';
 import { readReport, writeReport } from '../../engine/checkpoint/control.ts';
-import { Deployed } from '../engine/runtime/driver/deployed.ts';
+import { Deployed, Gate, intercepted } from '../engine/runtime/driver/deployed.ts';
 import { loadOf } from '../support/load.ts';
-import { fileSource, specOf, TestQuery } from '../support/query.ts';
+import { at, fileSource, specOf, TestQuery } from '../support/query.ts';
 import { jsonLines, weir } from '../support/weir.ts';
 
 const counting = (more = {}) =>
@@ -91,4 +92,30 @@ test('status gives advice with numbers while a query runs', async () => {
       /Input +3,000 rows\/s\n[^]*Advice +Use 5 executors to be 70% busy/,
     );
   });
+});
+
+const controlOf = (query) => new LocalControl({ checkpoint: query.location });
+
+test.for([
+  ['flushes', false, [{ views: 1 }]],
+  ['leaves a later Ctrl-C alone once it is called off', true, []],
+])('stop --flush %s', async ([, isCalledOff, rows]) => {
+  const sql =
+    'SELECT count(*) AS views FROM tumble(input, ts, INTERVAL 1 HOUR) GROUP BY window_start';
+  const sources = [fileSource('input', 'ts TIMESTAMP', '0s')];
+  const query = new TestQuery(specOf(sources, [sql], 'append', { trigger: {} }));
+  const [control, gate] = [controlOf(query), new Gate().shut()];
+  query.add('input', [{ ts: at(1) }]);
+  const commit = (write, ...args) => gate.pass().then(() => write(...args));
+  const run = query.start({ wrapStore: (store) => intercepted(store, { commit }) });
+  await gate.reached();
+  await control.stop(query.name, { mode: 'drain', flush: true });
+  await expect.poll(() => run.stopping.reason).toBe('Suspended');
+  if (isCalledOff) {
+    await control.resume(query.name);
+    await expect.poll(() => run.stopping.reason).toBeUndefined();
+  }
+  gate.open();
+  await run.stop();
+  expect(run.rows).toEqual(rows);
 });

@@ -38,7 +38,8 @@ export class Orders {
     const before = this.#desired;
     if (!desired || JSON.stringify(desired) === JSON.stringify(before)) return;
     this.#desired = desired;
-    this.#manner = withManner.safeParse(desired.spec).data?.stop ?? this.#manner;
+    const usual = withManner.safeParse(desired.spec).data?.stop ?? this.#manner;
+    this.#manner = manner.safeParse({ ...usual, ...desired.manner }).data ?? usual;
     if (before) this.#callOff(before, desired);
     else if (!this.#attended) this.#inherit(desired);
     if (desired.stop) this.#stopping.begin('Suspended');
