@@ -9,11 +9,17 @@ import {
   writeDesired,
 } from '../../engine/checkpoint/control.ts';
 import { readManifest, readPin } from '../../engine/checkpoint/journal.ts';
+import type { Manifest } from '../../engine/checkpoint/manifest.ts';
 import { randomId } from '../../engine/checkpoint/names.ts';
 import { withStore } from '../../engine/checkpoint/open.ts';
-import { commitRestore, findRestore, locateSnapshot } from '../../engine/checkpoint/restore.ts';
+import {
+  commitRestore,
+  findRestore,
+  pendingRestore,
+  type Restore,
+} from '../../engine/checkpoint/restore.ts';
 import { askToTake, standIn } from '../../engine/checkpoint/snapshots.ts';
-import { WeirError } from '../../engine/errors.ts';
+import { at, WeirError } from '../../engine/errors.ts';
 import { readOwner } from '../../operator/checkpoints.ts';
 import { type PlaceFlags, reach, type Reached, withCheckpoint } from '../checkpoint.ts';
 import { adviceFor } from './advice.ts';
@@ -22,6 +28,7 @@ import {
   type Control,
   done,
   type Manner,
+  noSuchSnapshot,
   noteOf,
   refused,
   type Summary,
@@ -106,24 +113,39 @@ export class LocalControl implements Control {
   async restore(name: string, snapshot: string): Promise<Check> {
     const restoreFrom = { snapshot, id: randomId() };
     const note = `${name} is restored to ${snapshot}`;
+    const stopping = refused(
+      `${name} is stopping, and is not restored. Try again once it has stopped`,
+    );
     return withCheckpoint(name, this.#flags, async ({ store, checkpoint }) => {
-      const source = await locateSnapshot(store, checkpoint.id, restoreFrom);
+      if (!(await readPin(checkpoint, snapshot))) throw noSuchSnapshot(snapshot);
       const before = await readDesired(checkpoint);
-      const desired = await this.#instruct(name, ({ spec }) => ({
-        revision: randomId(),
-        spec: { ...anySpec.parse(spec), restoreFrom },
-        snapshotIn: source.id,
-      }));
+      const desired = await this.#instruct(name, ({ spec, stop }) => {
+        if (stop) throw stopping;
+        const restoring = { ...anySpec.parse(spec), restoreFrom };
+        return { revision: randomId(), spec: restoring, snapshotIn: checkpoint.id };
+      });
       if (desired) {
-        return undoneIfRefused(this.#verdictOn(name, desired.revision, note), () =>
-          this.#instruct(name, () => ({ ...before, revision: randomId() })),
-        );
+        const verdict = this.#verdictOn(name, desired.revision, note);
+        const check: Check = async () => {
+          const progress = await verdict();
+          // A driver that has begun to stop accepts the revision, and leaves the restore undone.
+          if (progress.isDone && pendingRestore(restoreFrom, await this.#head(name)))
+            throw stopping;
+          return progress;
+        };
+        const undone = { revision: randomId(), spec: before?.spec, snapshotIn: before?.snapshotIn };
+        return undoneIfRefused(check, () => this.#instruct(name, () => undone));
       }
-      const restore = await findRestore(source, restoreFrom);
+      const restore = await findRestore(checkpoint, restoreFrom);
+      await vetAtRest(restore);
       if (await standIn(store, checkpoint.id, (j) => commitRestore(j, restore, Date.now())))
         return done(`${note}. weir run FILE goes on from there`);
       throw refused(`a run of ${name} is just starting. Try again`);
     });
+  }
+
+  #head(name: string): Promise<Manifest | undefined> {
+    return withCheckpoint(name, this.#flags, ({ checkpoint }) => readManifest(checkpoint));
   }
 
   /** Undefined, with nothing written, when there is no driver to hear it. */
@@ -155,6 +177,20 @@ export class LocalControl implements Control {
         throw new WeirError('permanent', 'NotRunning', `the run of ${name} ended first`);
       });
   }
+}
+
+/** With no manifest at hand, it is the version that ran last that has to fit the snapshot. */
+async function vetAtRest({ from, source, manifest }: Restore): Promise<void> {
+  const last = (await readManifest(source))?.plan;
+  if (!last || last.restored || !manifest.plan) return;
+  const { planChange } = await import('../../engine/migration/change.ts');
+  const { readPlan } = await import('../../engine/runtime/stored-plan.ts');
+  const stored = await readPlan(source, manifest.plan.segment);
+  const plan = await readPlan(source, last.segment);
+  await at(
+    `the last spec that ran does not fit snapshot ${from.snapshot} (to restore with another, give that one restoreFrom)`,
+    () => planChange(stored, plan, manifest),
+  );
 }
 
 async function summaryOf({ checkpoint, checkpointName }: Reached): Promise<Summary> {

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { LocalControl } from '../../cli/control/local.ts';
-import { readReport, writeReport } from '../../engine/checkpoint/control.ts';
+import { readDesired, readReport, writeReport } from '../../engine/checkpoint/control.ts';
 import { Deployed, Gate, intercepted } from '../engine/runtime/driver/deployed.ts';
 import { loadOf } from '../support/load.ts';
 import { at, fileSource, specOf, TestQuery } from '../support/query.ts';
@@ -118,4 +118,41 @@ test.for([
   gate.open();
   await run.stop();
   expect(run.rows).toEqual(rows);
+});
+
+test("a restore at rest refuses another query's snapshot, and one that the last spec does not fit", async () => {
+  const query = new TestQuery(counting());
+  const control = controlOf(query);
+  await query.feed({ input: [{ page: 'home' }] });
+  await control.takeSnapshot(query.name, 'first');
+  await query.withStore((store) => store.findOrCreate('test/other'));
+  await expect(control.restore('test/other', 'first')).rejects.toThrow('no snapshot first');
+
+  const steps = [{ ...query.spec.steps[0], name: 'hits' }];
+  query.spec = counting({ steps, migrations: [{ id: 'x', step: 'hits', renamedFrom: 'views' }] });
+  await query.run();
+  query.spec = counting({ steps });
+  await query.run();
+  const before = await query.manifest();
+  await expect(control.restore(query.name, 'first')).rejects.toThrow(/not fit snapshot first/);
+  expect(await query.manifest()).toEqual(before);
+});
+
+test('a restore during a stop is refused, and never said to be done', async () => {
+  const query = new TestQuery(counting());
+  const control = controlOf(query);
+  await query.feed({ input: [{ page: 'home' }] });
+  await control.takeSnapshot(query.name, 'first');
+  await query.withCheckpoint(async (checkpoint) => {
+    const lease = await checkpoint.acquireLease('test', 600_000);
+    const check = await control.restore(query.name, 'first');
+    const { revision } = await readDesired(checkpoint);
+    const report = { ...(await readReport(checkpoint)), revision, state: 'stopping' };
+    await writeReport(checkpoint, lease, report);
+    await expect(check()).rejects.toThrow('is stopping');
+    expect((await readDesired(checkpoint)).spec.restoreFrom).toBeUndefined();
+
+    await control.stop(query.name, {});
+    await expect(control.restore(query.name, 'first')).rejects.toThrow('is stopping');
+  });
 });
