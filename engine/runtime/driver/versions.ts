@@ -6,6 +6,7 @@ import type { Manifest } from '../../checkpoint/manifest.ts';
 import { pendingRestore } from '../../checkpoint/restore.ts';
 import { commitChangeToState } from '../../checkpoint/snapshots.ts';
 import { planChange } from '../../migration/change.ts';
+import { changeRefused } from '../../migration/refusal.ts';
 import type { Plan } from '../../plan/plan.ts';
 import { connectorContext, durabilityOf } from '../environment.ts';
 import { engineSpec, type Preparer } from '../preparer.ts';
@@ -195,24 +196,29 @@ export class Versions {
     if (!stored) await this.#delivery.route(plan.spec);
   }
 
+  /** Committed output is never computed again, so a sink may go only once it has all of its own. */
   async #drainRemovedSinks({ spec }: Plan): Promise<void> {
-    const { journal, signal, environment } = this.#abandonable();
+    const { journal, signal } = this.#abandonable();
     const isRemoved = (name: string): boolean =>
       !routesOf(spec, '').some((route) => route.name === name);
     await withSignal([signal, AbortSignal.timeout(REMOVED_SINK_WAIT_MS)], (control) =>
       this.#delivery.drain(
         control.signal,
-        ({ route, waiting }) => isRemoved(route.name) && waiting.length > 0,
+        ({ route, waiting, failure }) =>
+          isRemoved(route.name) &&
+          waiting.length > 0 &&
+          !(failure && isLasting(problemOf(failure))),
       ),
     );
-    for (const { name, undelivered } of this.#delivery.withoutDelivered(journal.head).sinks) {
-      if (isRemoved(name) && undelivered.length > 0) {
-        environment.log(
-          'warn',
-          `sink ${name} is removed with ${undelivered.length} pieces that it would not take`,
-        );
-      }
-    }
+    const owed = this.#delivery
+      .withoutDelivered(journal.head)
+      .sinks.find(({ name, undelivered }) => isRemoved(name) && undelivered.length > 0);
+    if (!owed) return;
+    signal.throwIfAborted();
+    throw changeRefused(
+      `sink ${owed.name}: the change is refused, since it removes or renames this sink, which has not taken all its committed output. ` +
+        'Keep the name and point it somewhere that works. Once it has caught up, it can go',
+    );
   }
 
   #versionOf(plan: Plan): Version {

@@ -159,3 +159,12 @@ test('state larger than memory is merged', async () => {
     KEYS / 2,
   );
 });
+
+test('a sink that has not taken its output cannot be renamed until it has', async () => {
+  const query = new TestQuery(specWith(TOTALS, { delay: null }));
+  const print = () => Promise.reject(new WeirError('permanent', 'SinkRejected', 'it is down'));
+  await expect(query.feed({ a: [{ k: 'p', n: 5 }] }, { print })).rejects.toThrow('it is down');
+  query.spec.sinks[0].name = 'renamed';
+  await expect(query.run({ print })).rejects.toThrow(/^sink s: .*refused.*Keep the name/);
+  expect(await query.feed({})).toEqual([{ k: 'p', total: 5 }]);
+});
