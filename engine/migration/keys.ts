@@ -5,6 +5,7 @@ import { quoteName } from '../sql/quote.ts';
 import { carryValue, type Stored } from './columns.ts';
 import { isAmong, type Names, type Passage, type Rows } from './passage.ts';
 import type { Values } from './table.ts';
+import { mayFollowZone } from './zone.ts';
 
 export interface CarriedKeys {
   readonly values: Values;
@@ -31,10 +32,19 @@ export async function carryKeys(
     const namesake = unmatched.find((each) => isAmong(names, titleOf(each)));
     const stored =
       matches.get(key) ?? (namesake && passage.asks('keep', names) ? namesake : undefined);
-    if (matches.has(key)) passage.asks('keep', names);
+    const isUnasked = matches.has(key) && !passage.asks('keep', names);
     if (namesake) replaced.add(namesake);
 
     const set = rows.valueSet(names);
+    if (
+      isUnasked &&
+      !set &&
+      passage.zoneChanges &&
+      mayFollowZone(passage.setting.plan, next.input, key)
+    ) {
+      const cause = `the key ${title} may depend on timeZone, and new rows would then miss their stored groups`;
+      passage.object(cause, { keep: [title] });
+    }
     let sql = `CAST(${set ?? 'NULL'} AS ${key.type})`;
     if (stored && !set) {
       sql = await carryValue(passage, rows, {

@@ -12,6 +12,10 @@ const windowed = (from, options = {}) =>
 const appended = (from) => windowed(from, { mode: 'append' });
 const TUMBLE = 'tumble(a, ts, INTERVAL 10 SECOND)';
 const DAYS = 'tumble(a, ts, INTERVAL 1 DAY)';
+const TOKYO = { timeZone: 'Asia/Tokyo' };
+const BY_DAY = 'SELECT ts::DATE AS d, count(*) AS c FROM a GROUP BY ALL';
+const BY_EARLIER_DAY = 'SELECT DISTINCT d FROM (SELECT dayname(ts) AS d FROM a)';
+const ZONELESS = 'SELECT DISTINCT ts, lower(k) FROM a';
 const joined = (type, on, sources = ['a', 'b']) =>
   one(`SELECT l.k FROM a l ${type} JOIN ${sources[1]} r ON ${on}`, { mode: 'append', sources });
 const within = (seconds) => `l.k = r.k AND r.ts BETWEEN l.ts AND l.ts + INTERVAL ${seconds} SECOND`;
@@ -39,6 +43,8 @@ const REFUSED = {
   'another gap': [appended('session(a, ts, INTERVAL 1 MINUTE)'), appended('session(a, ts, INTERVAL 2 MINUTE)'), /gap of 1m/, DISCARD],
   'a window that is removed': [windowed(TUMBLE), one('SELECT count(*) AS c FROM a'), /now has no window/, DISCARD],
   'another zone under days': [windowed(DAYS), windowed(DAYS, { timeZone: 'Asia/Tokyo' }), /days in UTC/, DISCARD],
+  'another zone under a key made from a time': [one(BY_DAY), one(BY_DAY, TOKYO), /key d may depend on timeZone/, entry({ keep: ['d'] })],
+  'another zone under a key made earlier': [one(BY_EARLIER_DAY), one(BY_EARLIER_DAY, TOKYO), /key d may depend on timeZone/, entry({ keep: ['d'] })],
   'windows that become complete': [windowed(TUMBLE), windowed(TUMBLE, { mode: 'complete' }), /now feeds a complete sink/, DISCARD],
   'windows that cease to be complete': [windowed(TUMBLE, { mode: 'complete' }), windowed(TUMBLE), /no longer feeds a complete/, DISCARD],
   'windows that lose their watermark': [windowed(TUMBLE), windowed(TUMBLE, { delay: null }), /without a watermark/, DISCARD],
@@ -111,6 +117,7 @@ const UNTOUCHED = {
   'new names and expressions': [totals(), one('SELECT sum(x.N) + 1 AS more, x.K AS key FROM a x WHERE n > 0 GROUP BY k', { mode: 'complete' })],
   'a new source and a new step': [totals(), specWith({ s: TOTALS, t: 'SELECT DISTINCT k FROM b' }, { sources: ['a', 'b'] })],
   'another zone under short windows': [windowed(TUMBLE), windowed(TUMBLE, { timeZone: 'Asia/Tokyo', delay: '1m', mode: 'append' })],
+  'another zone under keys that ignore it': [one(ZONELESS), one(ZONELESS, TOKYO)],
   'a filter in a join': [joined('', within(5)), joined('', `${within(5)} AND l.n > r.n`)],
   'new code': [process({}), process({ code: `${code} // new` })],
   'an applied entry that is removed': [totals({ id: 'x', step: 's', discard: true }), totals()],

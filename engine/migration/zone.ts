@@ -1,0 +1,25 @@
+// Which keys may come out differently in another time zone. In doubt, one does.
+import type { Key, OperationInput, Plan } from '../plan/plan.ts';
+import { type Column, findNamed, sameName } from '../sql/columns.ts';
+import { quoteName } from '../sql/quote.ts';
+
+export function mayFollowZone(plan: Plan, input: OperationInput, key: Key): boolean {
+  // Windows have rules of their own.
+  if (findNamed(input.bounds, key.name)) return false;
+  const { sql, reads = [] } = key;
+  const isComputed = !reads.some(({ name }) => [name, quoteName(name)].includes(sql));
+  if (isComputed && [key, ...reads].some(holdsTime)) return true;
+
+  // A column that no input has was computed earlier, perhaps from a timestamp.
+  const given = [...plan.sources, ...plan.tables].flatMap(({ columns }) => columns);
+  const isGiven = ({ name, type }: Column): boolean =>
+    given.some(
+      // A stream join puts its side's alias before each name.
+      (each) => each.type === type && (sameName(each.name, name) || name.endsWith(`.${each.name}`)),
+    );
+  return !reads.every(isGiven) && given.some(holdsTime);
+}
+
+function holdsTime({ type }: Column): boolean {
+  return type.includes('TIMESTAMP');
+}
