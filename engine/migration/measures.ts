@@ -37,8 +37,15 @@ export async function carryMeasures(
     const names = namesOfMeasure(measure);
     const [set, isKept] = [rows.valueSet(labelOf(measure)), passage.asks('keep', names)];
     let sql: string | undefined;
-    if (isReset(passage, measure)) passage.note(`${titleOf(measure)} starts again`);
-    else if (set && isValue(measure)) sql = partialFrom(target, set);
+    if (isReset(passage, measure)) {
+      passage.note(`${titleOf(measure)} starts again`);
+      if (set && passage.lastPlaceOf('set', names) >= passage.lastPlaceOf('reset', names))
+        passage.overrule(
+          'set',
+          names,
+          'the same change resets it. Apply the reset first, or take it out',
+        );
+    } else if (set && isValue(measure)) sql = partialFrom(target, set);
     else if (set)
       passage.overrule('set', names, 'of aggregates, only count, sum, min and max can be set');
     else if (forerunner) sql = await inherit(passage, forerunner, old, target, isKept);

@@ -102,6 +102,13 @@ export class Passage {
       .some((name) => isAmong(names, name));
   }
 
+  /** The place of the last entry that names the column under this verb, or -1. */
+  lastPlaceOf(verb: Verb, names: Names): number {
+    return this.#entries.findLastIndex((entry) =>
+      namedBy(entry, verb).some((name) => isAmong(names, name)),
+    );
+  }
+
   /** Takes out the entries that name the column under this verb. */
   overrule(verb: Verb, names: Names, cause: string): void {
     for (const entry of this.#entries) {

@@ -38,6 +38,7 @@ const REFUSED = {
   'another argument under one name': [totals(), one('SELECT k, sum(n * 2) AS total FROM a GROUP BY k'), /total changes from sum/, entry({ keep: ['total'] })],
   'another aggregate inside an expression': [one('SELECT round(avg(n)) AS x, count(*) AS c FROM a'), one('SELECT round(max(n) / count(*)) AS x, count(*) AS c FROM a'), /x changes from avg[^]*also resets count/, [...entry({ reset: ['x'] }), ...entry({ reset: ['c'] })]],
   'keep of a state that does not fit': [totals(), one('SELECT k, avg(n) AS total FROM a GROUP BY k', { migrations: [{ id: 'x', step: 's', keep: ['total'] }] }), /x cannot keep total/, entry({ reset: ['total'] })],
+  'a set after a reset': [totals(), totals({ id: 'x', step: 's', reset: ['total'] }, { id: 'y', step: 's', set: { total: '1' } }), /y cannot set total: the same change resets it/, entry({ reset: ['total'] })],
   'a shorter window': [windowed(TUMBLE), windowed('tumble(a, ts, INTERVAL 5 SECOND)'), /10s and now has windows of 5s/, DISCARD],
   'another slide': [windowed('hop(a, ts, INTERVAL 5 SECOND, INTERVAL 10 SECOND)'), windowed(TUMBLE), /10s every 5s/, DISCARD],
   'another gap': [appended('session(a, ts, INTERVAL 1 MINUTE)'), appended('session(a, ts, INTERVAL 2 MINUTE)'), /gap of 1m/, DISCARD],
