@@ -86,9 +86,10 @@ export class Versions {
     const isSamePlace = snapshotIn === this.#followed?.snapshotIn;
     if (revision === this.#followed?.revision && (!lacksSnapshot || isSamePlace)) return;
     await this.#dropCandidate();
-    await this.#reopen();
+    const isOpen = await this.#reopen();
     try {
-      if (!refusal || lacksSnapshot || !this.#running) await this.#consider(desired);
+      if (!isOpen) this.#accept(revision);
+      else if (!refusal || lacksSnapshot || !this.#running) await this.#consider(desired);
     } catch (error) {
       const problem = problemOf(triage(error));
       // The resume is a new revision, and takes the change up again.
@@ -133,13 +134,24 @@ export class Versions {
     await Promise.all([this.#running?.readers.close(), this.#candidate?.readers.close()]);
   }
 
-  /** Afresh, since a stop may have sealed its sources and closed its sinks. */
-  async #reopen(): Promise<void> {
-    if (this.#term.journal.head.plan?.restored) return;
+  /** Afresh, since a stop may have sealed its sources and closed its sinks. False if one cuts it short. */
+  async #reopen(): Promise<boolean> {
+    if (this.#term.journal.head.plan?.restored) return true;
     const stored = await this.#storedPlan();
-    if (!stored) return;
+    if (!stored) return true;
     await this.#adopt(this.#versionOf(stored));
-    await followDuckdb(this.#term, stored);
+    const term = this.#abandonable();
+    try {
+      await followDuckdb(term, stored);
+      return true;
+    } catch (error) {
+      if (!term.signal.aborted || this.#term.signal.aborted) throw error;
+      // No batch may run on the old hashes. The resume is a new revision, and starts again.
+      const ended = this.#running;
+      this.#running = undefined;
+      await ended?.readers.close();
+      return false;
+    }
   }
 
   async #storedPlan(): Promise<Plan | undefined> {

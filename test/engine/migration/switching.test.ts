@@ -168,3 +168,19 @@ test('a sink that has not taken its output cannot be renamed until it has', asyn
   await expect(query.run({ print })).rejects.toThrow(/^sink s: .*refused.*Keep the name/);
   expect(await query.feed({})).toEqual([{ k: 'p', total: 5 }]);
 });
+
+test('a stop that runs out of time interrupts a rehash, and the next run does it', async () => {
+  const query = new TestQuery(specWith(TOTALS, { delay: null }));
+  await query.feed({ a: [{ k: 'p', n: 5 }] });
+  await hashOtherwise(query);
+  query.add('a', [{ k: 'p', n: 6 }]);
+  const log = (_level, message) => {
+    if (!message.startsWith('rewriting')) return;
+    run.stopping.begin('Interrupted', 0);
+    run.stopping.enforce({ mode: 'graceful', timeout: '1s' });
+  };
+  const run = query.start({ log });
+  expect(await run.done).toMatchObject({ state: 'stopped', cutShort: true });
+  expect((await query.manifest()).plan.duckdbVersion).toBe('v0.0.1');
+  expect(await query.feed({})).toEqual([{ k: 'p', total: 11 }]);
+});
