@@ -48,15 +48,22 @@ export function fitsOneRun({ batches }) {
   );
 }
 
-export async function runAtOnce(recorded, executors = 1, options: QueryOptions = {}) {
+/** The first half of the batches in one run on three executors, and the rest in another on two. */
+export async function runInHalves(recorded, options: QueryOptions) {
   const query = queryFor(recorded, options);
-  for (const batch of recorded.batches) addInput(query, batch);
-  const { lines } = await query.run({ executors });
-  expectRows(
-    lines,
-    recorded.batches.flatMap((batch) => batch.expect),
-    'all batches',
-  );
+  const middle = Math.ceil(recorded.batches.length / 2);
+  for (const [batches, executors] of [
+    [recorded.batches.slice(0, middle), 3],
+    [recorded.batches.slice(middle), 2],
+  ]) {
+    for (const batch of batches) addInput(query, batch);
+    const { lines } = await query.run({ executors });
+    expectRows(
+      lines,
+      batches.flatMap((batch) => batch.expect),
+      `on ${executors} executors`,
+    );
+  }
 }
 
 const plain = (spec) => ({ ...JSON.parse(stringify(spec)), ...CHEAP });

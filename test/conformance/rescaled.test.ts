@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { startRedis } from '../support/redis.ts';
-import { casesIn, runWithRestarts } from './cases.ts';
+import { casesIn, fitsOneRun, runInHalves, runWithRestarts } from './cases.ts';
 import { GROUPS } from './groups.ts';
 
 let redis;
@@ -9,8 +9,11 @@ beforeAll(async () => {
 });
 afterAll(() => redis.stop());
 
-describe('on three executors, then one, then two', () => {
-  test.for(casesIn(...GROUPS))('$name: $about', (recorded) =>
-    runWithRestarts(recorded, 3, { redisUrl: redis.url }),
-  );
+describe('on three executors, and then on fewer', () => {
+  test.for(casesIn(...GROUPS))('$name: $about', (recorded) => {
+    const options = { redisUrl: redis.url };
+    return fitsOneRun(recorded)
+      ? runInHalves(recorded, options)
+      : runWithRestarts(recorded, 3, options);
+  });
 });
