@@ -129,8 +129,9 @@ describe.concurrent('a query', () => {
     await query.apply();
     expect((await query.runs()).checkpoint.id).not.toBe(checkpoint.id);
     await query.isExact();
-    const keys = await redis.client.keys(`*${checkpoint.id}*`);
-    expect(keys).toEqual([]);
+    // The two sinks' markers stay with their output, to turn away a delivery that comes late.
+    const marker = expect.stringMatching(/^weir:marker:/);
+    expect(await redis.client.keys(`*${checkpoint.id}*`)).toEqual([marker, marker]);
     await query.delete();
   });
 

@@ -98,6 +98,9 @@ test('a busy query is changed, restored, drained and deleted, and its output sta
   const usedBy = `the query ${namespace}/totals`;
   expect(JSON.parse(stdout)).toContainEqual(expect.objectContaining({ ...checkpoint, usedBy }));
   await query.delete();
-  expect(await redis.client.keys(`*${checkpoint.id}*`)).toEqual([]);
+  // The sink's marker stays with its output.
+  expect(await redis.client.keys(`*${checkpoint.id}*`)).toEqual([
+    expect.stringMatching(/^weir:marker:/),
+  ]);
   expect(await kubectl(`get weir -n ${namespace} -o name`)).toBe('');
 });
