@@ -77,6 +77,10 @@ tests:
           values: 0 0 1+0x40,
         }
       - {
+          series: 'weir_data_losses_total{namespace="a", query="resumed", source="s"}',
+          values: _ _ 1+0x40,
+        }
+      - {
           series: 'weir_data_losses_total{namespace="a", query="good", source="s"}',
           values: 0+0x40,
         }
@@ -86,6 +90,8 @@ tests:
         exp_alerts:
           - exp_labels: { namespace: a, query: bad, source: s, severity: critical }
             exp_annotations: { summary: a/bad skipped input of s that was removed unread. }
+          - exp_labels: { namespace: a, query: resumed, source: s, severity: critical }
+            exp_annotations: { summary: a/resumed skipped input of s that was removed unread. }
       - { eval_time: 40m, alertname: WeirInputLost }
 
   - name: a watermark is stalled only if input comes and it does not move

@@ -7,6 +7,9 @@ const WINDOW_MS = 10_000;
 /** Without an interval, each batch takes what came during the last. Past this, they are swelling. */
 const SWELLING = 1.1;
 
+/** A shorter batch is mostly fixed cost, and says little of what a row costs in a large one. */
+const TELLING_SECONDS = 0.25;
+
 /** What one trigger found and did. */
 export interface Turn {
   /** When it fired, on a monotonic clock. */
@@ -82,7 +85,7 @@ export class LoadMeter {
     if (!last?.progress || !load?.arrivalRowsPerSecond) return;
     const spanMs = planned.atMs - last.atMs;
     const isBehind = planned.backlogRows > 0 || last.progress.processingMs > last.minIntervalMs;
-    if (!isBehind || spanMs < WINDOW_MS / 2) return;
+    if (!isBehind || spanMs < WINDOW_MS / 2 || load.batchSeconds < TELLING_SECONDS) return;
     const rows = planned.bytes * this.#rowsPerByte + planned.backlogRows - backlogOf(last.progress);
     const arrival = (Math.max(0, rows) * 1000) / spanMs;
     const secondsPerRow = load.demandExecutors / load.arrivalRowsPerSecond;
@@ -141,7 +144,10 @@ export class LoadMeter {
 }
 
 function sampleOf(last: Turn, { atMs, progress }: Turn, sinkWaitMs: number): Sample {
-  const rows = progress ? inputRowsOf(progress) : 0;
+  // Tombstones are in the backlog, and take time to pass over.
+  const rows = progress
+    ? inputRowsOf(progress) + total(progress.sources, (each) => each.passedOver)
+    : 0;
   const elapsed = progress?.executors.map(({ elapsedMs }) => elapsedMs) ?? [];
   return {
     spanMs: atMs - last.atMs,

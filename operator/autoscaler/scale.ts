@@ -50,7 +50,9 @@ export function scale(situation: Situation): AutoscalingStatus {
   if (need.isShort) return grow(situation, reading, need);
   if (isBehind(reading) && hasHotKey(reading)) return hold(situation, hotKey(reading));
   const reason = reading.backlogSeconds > 0 ? 'CatchingUp' : 'Steady';
-  return hold(situation, { reason, message: describe(reading, settings) });
+  // An increase that has paid off is not held against a later one.
+  const trial = before.trial && !hasPaidOff(before.trial, reading) ? before.trial : undefined;
+  return { ...hold(situation, { reason, message: describe(reading, settings) }), trial };
 }
 
 /** Batches that overrun for their overhead alone are no reason to keep executors. */

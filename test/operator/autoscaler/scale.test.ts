@@ -37,6 +37,17 @@ describe('going up', () => {
     });
   });
 
+  test('an increase that has paid off is forgotten, and one that has not is remembered', () => {
+    const figures = figuresOf(4, 2.6);
+    const after = (rowsPerSecond) =>
+      decide(
+        { executors: 4, trial: { generation: 1, executors: 2, rowsPerSecond, increases: 1 } },
+        figures,
+      );
+    expect(after(figures.capacityRowsPerSecond / 2).trial).toBeUndefined();
+    expect(after(figures.capacityRowsPerSecond).trial).toMatchObject({ increases: 1 });
+  });
+
   test('one noisy figure, or a load just over the target, adds nothing', () => {
     for (const figures of [figuresOf(10, 7.5), figuresOf(10, 11, { meanDemandExecutors: 7 })]) {
       expect(decide({ executors: 10 }, figures)).toMatchObject({ executors: 10, reason: 'Steady' });
