@@ -30,7 +30,10 @@ groups:
           summary: 'No executor drives {{ $labels.namespace }}/{{ $labels.query }}.'
 
       - alert: WeirInputLost
-        expr: sum by (namespace, query, source) (increase(weir_data_losses_total[30m])) > 0
+        # A loss in a driver's first batch comes before its first scrape, and so is no increase.
+        expr: |
+          sum by (namespace, query, source) (increase(weir_data_losses_total[30m])) > 0
+          or sum by (namespace, query, source) (weir_data_losses_total unless weir_data_losses_total offset 30m) > 0
         labels: { severity: critical }
         annotations:
           summary: '{{ $labels.namespace }}/{{ $labels.query }} skipped input of {{ $labels.source }} that was removed unread.'
