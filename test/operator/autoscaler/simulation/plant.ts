@@ -117,7 +117,9 @@ export class Plant {
       return { elapsedMs: (model.taskSeconds + workSeconds * share) * 1000 };
     });
     const seconds = model.overheadSeconds + elapsed[0].elapsedMs / 1000;
-    const sources = [{ rows, badRecords: 0, backlogRows: Math.floor(this.unreadRows) }];
+    const sources = [
+      { rows, badRecords: 0, passedOver: 0, backlogRows: Math.floor(this.unreadRows) },
+    ];
     const progress = { intervalMs, processingMs: seconds * 1000, executors: elapsed, sources };
     const busyShare = workSeconds / executors / seconds;
     this.#inFlight = { ...turn, progress, endsAt: now + seconds, busyShare };
