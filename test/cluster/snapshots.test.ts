@@ -4,9 +4,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { jsonLines, manifestOf, weir } from '../support/weir.ts';
-import { eventually, freshNamespace, kubectl } from './support/kubectl.ts';
+import { Counter } from './support/counter.ts';
+import { eventually, freshNamespace, get, kubectl } from './support/kubectl.ts';
 import { TestQuery } from './support/query.ts';
-import { connectToRedis, install } from './support/release.ts';
+import { connectToRedis, install, SYSTEM } from './support/release.ts';
 
 let redis;
 beforeAll(async () => {
@@ -15,15 +16,17 @@ beforeAll(async () => {
 });
 afterAll(() => redis?.close());
 
+const commandIn = (namespace: string) => async (words: string) => {
+  const { code, stdout, stderr } = await weir([...words.split(' '), '-n', namespace]);
+  expect(code, stderr).toBe(0);
+  return stdout;
+};
+
 test('a busy query is changed, restored, drained and deleted, and its output stays exact', async () => {
   const query = new TestQuery(await freshNamespace('life'), 'totals');
   const { namespace } = query;
   const [input, output] = [`${namespace}:in`, `${namespace}:out`];
-  async function command(words: string) {
-    const { code, stdout, stderr } = await weir([...words.split(' '), '-n', namespace]);
-    expect(code, stderr).toBe(0);
-    return stdout;
-  }
+  const command = commandIn(namespace);
   const specWith = (columns: string, more = {}) => ({
     sources: [{ name: 'input', redis: { streams: [input] }, schema: 'n BIGINT' }],
     steps: [{ name: 'totals', sql: `SELECT ${columns} FROM input GROUP BY ALL` }],
@@ -103,4 +106,47 @@ test('a busy query is changed, restored, drained and deleted, and its output sta
     expect.stringMatching(/^weir:marker:/),
   ]);
   expect(await kubectl(`get weir -n ${namespace} -o name`)).toBe('');
+});
+
+test('a snapshot starts a second query, whose migration outlives the operator and the driver, and all goes with the namespace', async () => {
+  const namespace = await freshNamespace('second');
+  const command = commandIn(namespace);
+  const first = await new Counter(redis.client, namespace, 'first').apply();
+  const { checkpoint } = await first.runs();
+  await first.isExact();
+  expect(await command('status first')).toContain('Running');
+  await command('snapshot first base');
+
+  const pods = await first.podNames();
+  await command('restart first');
+  await eventually(async () => expect(await first.podNames()).not.toContain(pods[0]));
+  await first.isExact();
+
+  const { sources, steps } = (await first.get()).spec;
+  const sinks = [{ name: 'sums', outputMode: 'update', console: {} }];
+  const second = new TestQuery(namespace, 'second');
+  const spec = {
+    sources,
+    steps,
+    sinks,
+    restoreFrom: { snapshot: 'base' },
+    checkpoint: { leaseTtl: '2s' },
+  };
+  await (await second.apply(spec)).runs();
+  const seen = async () =>
+    jsonLines(await command('state second totals -o json')).reduce((sum, row) => sum + row.seen, 0);
+  await eventually(async () => expect(await seen()).toBe(200));
+
+  await second.patch({ migrations: [{ id: 'double', step: 'totals', set: { seen: 'seen * 2' } }] });
+  await Promise.all([
+    kubectl(`delete pods -n ${SYSTEM} -l app.kubernetes.io/component=operator --grace-period=1`),
+    kubectl(`delete pods -n ${namespace} -l weir.dev/query=second --grace-period=1`),
+  ]);
+  await second.runs();
+  expect(await seen()).toBe(400);
+
+  await kubectl(`delete namespace ${namespace} --timeout=3m`);
+  expect(await get(`namespace ${namespace}`)).toBeUndefined();
+  await commandIn(SYSTEM)(`checkpoints delete ${checkpoint.name} --force`);
+  expect(await commandIn(SYSTEM)('checkpoints list')).not.toContain(checkpoint.name);
 });

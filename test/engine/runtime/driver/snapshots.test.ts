@@ -119,7 +119,8 @@ describe('a restore', () => {
     const id = await query.withStore((store) => store.find(query.name));
     expect(await redis.client.keys(`*${id}*inbox*`)).toEqual([]);
     await query.withStore((store) => store.delete(query.name, id));
-    expect(await redis.client.keys(`*${id}*`)).toEqual([]);
+    // The sink's marker stays with its output.
+    expect(await redis.client.keys(`*${id}*`)).toEqual([`weir:marker:v1:{${stream}}:out:${id}`]);
   });
 
   test('keeps output from before the snapshot that the sink had not taken', async () => {
