@@ -86,8 +86,12 @@ test('a clean stop leaves no stray part or key, even after a failed attempt', as
   await Promise.all(pods.map((pod) => pod.end()));
   expect(await query.strayParts()).toEqual([]);
   const { root, shards, network } = query.keys;
-  expect((await redis.client.keys(`*${query.checkpoint.id}*`)).sort()).toEqual(
-    [root, network, ...shards].sort(),
-  );
+  // Each sink's marker stays with its output.
+  const marker = expect.stringMatching(/^weir:marker:/);
+  expect((await redis.client.keys(`*${query.checkpoint.id}*`)).sort()).toEqual([
+    marker,
+    marker,
+    ...[root, network, ...shards].sort(),
+  ]);
   expect(await redis.client.hkeys(network)).toEqual([':layout']);
 });
