@@ -41,11 +41,14 @@ export interface RunOptions {
 
 export async function runQuery(options: RunOptions): Promise<Report> {
   const { store, checkpointName, stopping, executors } = options;
-  const preparer = new Preparer(options.surroundings);
-  const { plan, snapshotIn } = await vet(options, preparer);
+  const vetting = new Preparer(options.surroundings);
+  const { plan, snapshotIn } = await vet(options, vetting);
   if (!options.surroundings.checkpointUrl) checkAddresses(plan.spec);
   const { spec, secrets } = liftSecrets(plan.spec);
   const surroundings = withSecrets(await withBestDurability(options, plan), secrets);
+
+  // The first one remembers its Plan, but cannot read the secrets that were lifted out of the spec.
+  const preparer = Object.keys(secrets).length > 0 ? new Preparer(surroundings) : vetting;
 
   const checkpointId = await store.findOrCreate(checkpointName);
   const checkpoint = store.open(checkpointId, {

@@ -113,6 +113,8 @@ test('a password written in the manifest is used, and is not kept in the checkpo
   const query = new TestQuery(
     specOf([source], [], 'append', into({ url: postgres.url, table: 'inline' })),
   );
+  // Without a schema, even planning needs the password.
+  query.spec.tables = [{ name: 'one', postgres: { url: postgres.url, sql: 'SELECT 1 AS id' } }];
   await query.feed({ x: [{ id: 1 }] });
   expect(await postgres.query('SELECT id FROM inline')).toEqual([{ id: 1 }]);
   const { plan } = await query.manifest();
