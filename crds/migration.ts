@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { name, sqlText, text } from './fields.ts';
-import { exactlyOne, type Rule, withRules } from './rules.ts';
+import { exactlyOne, onlyWith, type Rule, withRules } from './rules.ts';
 
 const columns = z.array(text).min(1).max(256);
 
@@ -17,7 +17,16 @@ const fields = z.strictObject({
   step: stepOrOperator
     .optional()
     .describe('The step whose state it is about, or one of its operators, as in totals#2.'),
-  source: name.optional().describe('The source whose offsets it discards.'),
+  source: name
+    .optional()
+    .describe('The source that it rebuilds from, or whose offsets it discards.'),
+  rebuild: z
+    .literal(true)
+    .optional()
+    .describe('Replays the input so far into this step or source, and into all that follows it.'),
+  from: text
+    .optional()
+    .describe('A timestamp at which the replay begins, for when earlier input is gone.'),
   renamedFrom: name.optional().describe("The step's earlier name."),
   set: z
     .record(text, sqlText)
@@ -31,21 +40,30 @@ export type MigrationSpec = z.output<typeof fields>;
 
 const CARRYING = ['renamedFrom', 'set', 'keep', 'reset'] as const;
 
-const discardsOrCarries: Rule<MigrationSpec> = {
-  cel: `has(self.discard) != (${CARRYING.map((field) => `has(self.${field})`).join(' || ')})`,
-  message: `write either discard, or some of ${CARRYING.join(', ')}`,
-  holds: (entry) => (entry.discard ?? false) !== CARRYING.some((field) => entry[field]),
+const doesOneThing: Rule<MigrationSpec> = {
+  cel: [
+    'has(self.rebuild)',
+    '? !(has(self.discard) || has(self.set) || has(self.keep) || has(self.reset))',
+    `: has(self.discard) != (${CARRYING.map((field) => `has(self.${field})`).join(' || ')})`,
+  ].join(' '),
+  message: `write either rebuild, or discard, or some of ${CARRYING.join(', ')}`,
+  holds: (entry) =>
+    entry.rebuild
+      ? !(entry.discard ?? entry.set ?? entry.keep ?? entry.reset)
+      : (entry.discard ?? false) !== CARRYING.some((field) => entry[field]),
 };
 
-const sourceIsDiscarded: Rule<MigrationSpec> = {
-  cel: '!has(self.source) || has(self.discard)',
-  message: "a source's offsets can only be discarded",
-  holds: ({ source, discard }) => source === undefined || discard === true,
+const sourceIsNotCarried: Rule<MigrationSpec> = {
+  cel: '!has(self.source) || (!has(self.renamedFrom) && (has(self.rebuild) || has(self.discard)))',
+  message: 'a source takes only rebuild or discard',
+  holds: ({ source, renamedFrom, rebuild, discard }) =>
+    source === undefined || (renamedFrom === undefined && (rebuild ?? discard ?? false)),
 };
 
 export const migration = withRules(
   fields,
   exactlyOne('step', 'source'),
-  discardsOrCarries,
-  sourceIsDiscarded,
+  doesOneThing,
+  sourceIsNotCarried,
+  onlyWith('from', 'rebuild'),
 );

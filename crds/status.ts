@@ -60,6 +60,16 @@ const lastUpgrade = z.object({
   snapshot: z.string().describe('The snapshot from just before it, for restoreFrom.'),
 });
 
+export const rebuild = z.object({
+  of: z.array(z.string()).describe('The steps and sources that are rebuilt.'),
+  startedAt: time.describe('When it began.'),
+  rowsRead: z.number().describe('How many rows it has replayed.'),
+  rowsLeft: z.number().describe('About how many rows it has yet to replay.'),
+  percent: z.number().meta({ type: 'integer' }).describe('How much of it is done, from 0 to 100.'),
+  secondsLeft: z.number().optional().describe('About how long it will take from now.'),
+});
+export type RebuildStatus = z.output<typeof rebuild>;
+
 export const storedPlan = z.object({
   hash: z.string().describe('A digest of the plan.'),
   migrations: z
@@ -104,6 +114,7 @@ export const queryStatus = z.object({
   stoppingSince: time.optional().describe('When the stop under way was asked for.'),
   stopReason: z.string().optional().describe('Why the query stopped.'),
   lastUpgrade: lastUpgrade.optional().describe('The last change to state, or restore.'),
+  rebuild: rebuild.optional().describe('The rebuild that is under way.'),
   restores: restores.optional().describe('The restores that were done.'),
   lastEviction: eviction.optional().describe('The last pod that was evicted.'),
   watermark: watermark.optional().describe("The least of the query's watermarks."),

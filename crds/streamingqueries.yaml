@@ -1921,11 +1921,17 @@ spec:
                     x-kubernetes-validations:
                       - rule: "(has(self.step) ? 1 : 0) + (has(self.source) ? 1 : 0) == 1"
                         message: set exactly one of step, source
-                      - rule: has(self.discard) != (has(self.renamedFrom) || has(self.set) ||
-                          has(self.keep) || has(self.reset))
-                        message: write either discard, or some of renamedFrom, set, keep, reset
-                      - rule: "!has(self.source) || has(self.discard)"
-                        message: a source's offsets can only be discarded
+                      - rule: "has(self.rebuild) ? !(has(self.discard) || has(self.set) ||
+                          has(self.keep) || has(self.reset)) : has(self.discard)
+                          != (has(self.renamedFrom) || has(self.set) ||
+                          has(self.keep) || has(self.reset))"
+                        message: write either rebuild, or discard, or some of renamedFrom, set, keep,
+                          reset
+                      - rule: "!has(self.source) || (!has(self.renamedFrom) && (has(self.rebuild) ||
+                          has(self.discard)))"
+                        message: a source takes only rebuild or discard
+                      - rule: "!has(self.from) || has(self.rebuild)"
+                        message: from goes only with rebuild
                     properties:
                       id:
                         description: What the entry is remembered by, once it is applied.
@@ -1939,10 +1945,22 @@ spec:
                         maxLength: 68
                         pattern: ^[A-Za-z_][A-Za-z0-9_-]*(#[0-9]+)?$
                       source:
-                        description: The source whose offsets it discards.
+                        description: The source that it rebuilds from, or whose offsets it discards.
                         type: string
                         maxLength: 63
                         pattern: ^[A-Za-z_][A-Za-z0-9_-]*$
+                      rebuild:
+                        description: Replays the input so far into this step or source, and into all
+                          that follows it.
+                        type: boolean
+                        enum:
+                          - true
+                      from:
+                        description: A timestamp at which the replay begins, for when earlier input is
+                          gone.
+                        type: string
+                        minLength: 1
+                        maxLength: 4096
                       renamedFrom:
                         description: The step's earlier name.
                         type: string
@@ -2743,6 +2761,37 @@ spec:
                     snapshot:
                       description: The snapshot from just before it, for restoreFrom.
                       type: string
+                rebuild:
+                  description: The rebuild that is under way.
+                  type: object
+                  required:
+                    - of
+                    - startedAt
+                    - rowsRead
+                    - rowsLeft
+                    - percent
+                  properties:
+                    of:
+                      description: The steps and sources that are rebuilt.
+                      type: array
+                      items:
+                        type: string
+                    startedAt:
+                      description: When it began.
+                      type: string
+                      format: date-time
+                    rowsRead:
+                      description: How many rows it has replayed.
+                      type: number
+                    rowsLeft:
+                      description: About how many rows it has yet to replay.
+                      type: number
+                    percent:
+                      description: How much of it is done, from 0 to 100.
+                      type: integer
+                    secondsLeft:
+                      description: About how long it will take from now.
+                      type: number
                 restores:
                   description: The restores that were done.
                   type: object

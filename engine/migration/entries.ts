@@ -26,9 +26,19 @@ export function reusedIds(entries: readonly MigrationSpec[], applied: Applied): 
 }
 
 /** The API server sorts the keys of a map, so their order does not count. */
-function digestOf({ step, source, renamedFrom, set, keep, reset, discard }: MigrationSpec): string {
+function digestOf(entry: MigrationSpec): string {
+  const { step, source, renamedFrom, set, keep, reset, discard, rebuild, from } = entry;
   const assignments = Object.entries(set ?? {}).sort(([a], [b]) => (a < b ? -1 : 1));
   const lists = [keep?.toSorted(), reset?.toSorted()];
-  const content = JSON.stringify([step, source, renamedFrom, assignments, lists, discard]);
+  const replay = rebuild ? [rebuild, from] : [];
+  const content = JSON.stringify([
+    step,
+    source,
+    renamedFrom,
+    assignments,
+    lists,
+    discard,
+    ...replay,
+  ]);
   return createHash('sha256').update(content).digest('hex').slice(0, 16);
 }

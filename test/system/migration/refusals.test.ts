@@ -173,7 +173,7 @@ test.for([
   [[{ id: 'x', step: 's' }], /either discard, or some of/],
   [[{ id: 'x', step: 's', discard: true, keep: ['k'] }], /either discard, or some of/],
   [[{ id: 'x', discard: true }], /exactly one of step, source/],
-  [[{ id: 'x', source: 'a', renamedFrom: 'b' }], /can only be discarded/],
+  [[{ id: 'x', source: 'a', renamedFrom: 'b' }], /takes only rebuild or discard/],
   [Array(2).fill({ id: 'x', step: 's', discard: true }), /migrations\[1\].id: x is also/],
 ])('the entries %j are no valid spec', async ([migrations, cause]) => {
   await expect(planOf(totals(...migrations))).rejects.toThrow(cause);
