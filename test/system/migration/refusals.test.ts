@@ -170,8 +170,8 @@ test.for([
 });
 
 test.for([
-  [[{ id: 'x', step: 's' }], /either discard, or some of/],
-  [[{ id: 'x', step: 's', discard: true, keep: ['k'] }], /either discard, or some of/],
+  [[{ id: 'x', step: 's' }], /or discard, or some of/],
+  [[{ id: 'x', step: 's', discard: true, keep: ['k'] }], /or discard, or some of/],
   [[{ id: 'x', discard: true }], /exactly one of step, source/],
   [[{ id: 'x', source: 'a', renamedFrom: 'b' }], /takes only rebuild or discard/],
   [Array(2).fill({ id: 'x', step: 's', discard: true }), /migrations\[1\].id: x is also/],
