@@ -5,10 +5,16 @@ import type { SegmentRef } from '../checkpoint/segment.ts';
 import type { ColumnCheck, Range } from '../connectors/source.ts';
 import type { Drop } from '../monitoring/drops.ts';
 
-/** The commit record that a task builds on, as far as executors need it. */
-export interface Parent extends Pick<CommitRecord, 'state' | 'steps'> {
+/** A stored Plan, and its operators' records. */
+export interface StoredPlan extends Pick<CommitRecord, 'steps'> {
   readonly plan: SegmentRef;
+}
+
+/** The commit record that a task builds on, as far as executors need it, with the Plan that the task runs. */
+export interface Parent extends StoredPlan, Pick<CommitRecord, 'state'> {
   readonly history: string;
+  /** During a rebuild: the live Plan and then those of the replays. The task's is one of them. */
+  readonly sideBySide?: readonly StoredPlan[] | undefined;
 }
 
 /** One executor's part in one stage of a batch. Stage 0 comes first, and all have the same attempt. */

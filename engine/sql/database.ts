@@ -29,6 +29,12 @@ const EXCLUSIVE_MEMORY = 1.3;
 
 export type Row = Record<string, JS>;
 
+/** An attached database in which a connection finds unqualified names, and the time zone of its SQL. */
+export interface Session {
+  readonly catalog: string;
+  readonly timeZone: string;
+}
+
 /** An embedded DuckDB that lives in memory, and spills to a scratch folder. */
 export class Database {
   readonly #instance: DuckDBInstance;
@@ -113,19 +119,6 @@ export class Database {
     return connection;
   }
 
-  /** Runs `work` on a connection of its own, whose statements fail soon after `signal` aborts. */
-  async withConnection<T>(
-    signal: AbortSignal,
-    work: (connection: Connection) => Promise<T>,
-  ): Promise<T> {
-    const connection = await this.connect();
-    try {
-      return await connection.interruptedBy(signal, () => work(connection));
-    } finally {
-      connection.close();
-    }
-  }
-
   /**
    * The last resort for work that cannot be made smaller. While it lasts, the statements of all
    * connections run one at a time and on one thread, so that each has all the memory.
@@ -181,6 +174,7 @@ export class Connection {
   readonly database: Database;
   readonly native: DuckDBConnection;
   readonly #onClose: () => void;
+  #session: Session | undefined;
 
   constructor(database: Database, native: DuckDBConnection, onClose: () => void) {
     this.#onClose = onClose;
@@ -206,13 +200,45 @@ export class Connection {
     }
   }
 
+  /** Undefined for the main database, in its own time zone. */
+  get session(): Session | undefined {
+    return this.#session;
+  }
+
+  async use(session: Session | undefined): Promise<void> {
+    if (session === this.#session) return;
+    // A session that was only partly set must not pass for the one before it.
+    this.#session = { catalog: '', timeZone: '' };
+    await this.run(
+      session
+        ? `USE ${quoteName(session.catalog)}.main; SET SESSION TimeZone = ${quoteText(session.timeZone)}`
+        : 'USE memory.main; RESET SESSION TimeZone',
+    );
+    this.#session = session;
+  }
+
+  /** Runs `work` on a new connection in the same session, whose statements fail soon after `signal` aborts. */
+  async withAnother<T>(
+    signal: AbortSignal,
+    work: (connection: Connection) => Promise<T>,
+  ): Promise<T> {
+    const session = this.#session;
+    const connection = await this.database.connect();
+    try {
+      await connection.use(session);
+      return await connection.interruptedBy(signal, () => work(connection));
+    } finally {
+      connection.close();
+    }
+  }
+
   /** Runs two jobs at once, the second on a new connection. It waits for both, even if one fails. */
   async inParallel<A, B>(
     signal: AbortSignal,
     first: () => Promise<A>,
     second: (connection: Connection) => Promise<B>,
   ): Promise<[A, B]> {
-    const jobs = [first(), this.database.withConnection(signal, second)] as const;
+    const jobs = [first(), this.withAnother(signal, second)] as const;
     await Promise.allSettled(jobs);
     return Promise.all(jobs);
   }

@@ -6,7 +6,7 @@
 // changed, so after an interruption it is loaded again.
 import { ALL_GROUPS, type KeyGroups, NO_GROUPS } from '../checkpoint/key-groups.ts';
 import type { StateRecord } from '../checkpoint/commit-record.ts';
-import type { Connection } from '../sql/database.ts';
+import type { Connection, Session } from '../sql/database.ts';
 import { quoteName } from '../sql/quote.ts';
 import { applyLayers, type TaskContext } from './layers.ts';
 import { applySql, type Counts, ID, inGroups, totalCounts } from './rows.ts';
@@ -34,13 +34,21 @@ interface Label {
   readonly history: string;
 }
 
+/** An attempt's changes, and the session in which their tables are. */
+interface Pending {
+  readonly attempt: string;
+  readonly groups: KeyGroups;
+  readonly changes: readonly TableChanges[];
+  readonly session: Session | undefined;
+}
+
 export class LocalState {
   /** By stored name. DuckDB does not free the space of deleted rows, so `vacuum` needs their count. */
   readonly #tables = new Map<string, { rows: number; deadRows: number }>();
   #labels: Label[] = [];
   /** The key groups that may have rows here, labelled or not. */
   #present: KeyGroups = NO_GROUPS;
-  #pending: { attempt: string; groups: KeyGroups; changes: readonly TableChanges[] } | undefined;
+  #pending: Pending | undefined;
 
   /** Creates the tables that a Plan needs, each from an empty SELECT, and drops the others. */
   async createTables(
@@ -76,15 +84,16 @@ export class LocalState {
   }
 
   /** Holds an attempt's changes until `applyIfCommitted` learns what became of it. */
-  preCommit(attempt: string, groups: KeyGroups, changes: readonly TableChanges[]): void {
-    this.#pending = { attempt, groups, changes };
+  preCommit(pending: Pending): void {
+    this.#pending = pending;
   }
 
-  /** Applies the last attempt's changes if it committed, and otherwise forgets them. */
+  /** Applies the last attempt's changes if it committed, and otherwise forgets them. It may change the session. */
   async applyIfCommitted(connection: Connection, target: CommittedState): Promise<void> {
     const pending = this.#pending;
     this.#pending = undefined;
     if (pending?.attempt !== target.state.version) return;
+    await connection.use(pending.session);
     await this.#relabel(pending.groups, target, async () => {
       for (const change of pending.changes) {
         const table = this.#tables.get(change.name);
@@ -179,5 +188,5 @@ export class LocalState {
 }
 
 function localName(stored: string): string {
-  return quoteName(`#state ${stored}`);
+  return `memory.main.${quoteName(`#state ${stored}`)}`;
 }

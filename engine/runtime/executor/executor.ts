@@ -6,9 +6,7 @@ import { CLOCK } from '../../plan/plan.ts';
 import { quoteName } from '../../sql/quote.ts';
 import type { TaskContext } from '../../state/layers.ts';
 import { LocalState } from '../../state/local-state.ts';
-import { connectorContext, durabilityOf, type QueryEnvironment } from '../environment.ts';
-import { limitHeapGrowth, resourcesFor } from '../resources.ts';
-import { readPlan } from '../stored-plan.ts';
+import type { QueryEnvironment } from '../environment.ts';
 import {
   emptyResult,
   type Parent,
@@ -22,25 +20,23 @@ import { JobQueue } from '../job-queue.ts';
 import type { Watchdog } from '../watchdog.ts';
 import { wholeRelations } from './backfill.ts';
 import { ErrorHandler } from './error-handler.ts';
-import { dropRelations, type InstalledPlan, installPlan, stateTablesOf } from './installed-plan.ts';
+import { InstalledPlans } from './installed-plans.ts';
 import { scan } from './scan.ts';
 import type { Attempt } from './stage-context.ts';
 import { runStage } from './stage.ts';
 
 export class Executor {
-  readonly #environment: QueryEnvironment;
   readonly #stages: JobQueue;
   readonly #warming: JobQueue;
   readonly #state = new LocalState();
-  #current: { readonly key: string; readonly installed: InstalledPlan } | undefined;
-  #hasRelations = false;
+  readonly #plans: InstalledPlans;
   #attempt: (Attempt & { readonly id: string; nextStage: number }) | undefined;
   #lastWarmed: KeyGroups = NO_GROUPS;
   /** The commit and key groups of the last attempt, whose changes may be waiting to be applied. */
   #inUse: { readonly parent: Parent; readonly groups: KeyGroups } | undefined;
 
   private constructor(environment: QueryEnvironment, stages: JobQueue, warming: JobQueue) {
-    this.#environment = environment;
+    this.#plans = new InstalledPlans(environment, this.#state);
     this.#stages = stages;
     this.#warming = warming;
   }
@@ -61,11 +57,7 @@ export class Executor {
   }
 
   async close(): Promise<void> {
-    await Promise.all([
-      this.#warming.clear(),
-      this.#stages.clear(),
-      this.#current?.installed.close(),
-    ]);
+    await Promise.all([this.#warming.clear(), this.#stages.clear(), this.#plans.close()]);
   }
 
   async #runStage(context: TaskContext, task: StageTask): Promise<TaskResult> {
@@ -97,10 +89,10 @@ export class Executor {
     const { owned, retained } = groupsFor(task);
     // A warm-up must not load key groups that this attempt is about to use or drop.
     const conflicts = (this.#lastWarmed & (owned | ~retained)) !== NO_GROUPS;
-    if (conflicts || this.#current?.key !== keyOf(task.parent)) await this.#warming.clear();
+    if (conflicts || !this.#plans.areThoseOf(task.parent)) await this.#warming.clear();
 
     this.#inUse = { parent: task.parent, groups: owned };
-    const installed = await this.#install(context, task.parent);
+    const installed = await this.#plans.use(context, task.parent);
     await context.connection.run(`SET VARIABLE ${quoteName(CLOCK)} = ${task.clockUs}`);
     this.#attempt = {
       id: task.attempt,
@@ -123,8 +115,8 @@ export class Executor {
 
   async #scan(context: TaskContext, task: ScanTask): Promise<TaskResult> {
     this.#attempt = undefined;
-    if (this.#current?.key !== keyOf(task.parent)) await this.#warming.clear();
-    const installed = await this.#install(context, task.parent);
+    if (!this.#plans.areThoseOf(task.parent)) await this.#warming.clear();
+    const installed = await this.#plans.use(context, task.parent);
     return { ...emptyResult(), scanned: await scan(context, installed, task) };
   }
 
@@ -134,10 +126,10 @@ export class Executor {
     const { warming } = await this.#stages.enqueue(signal, async (context) => {
       await this.#warming.clear();
       const isOver = !this.#inUse || supersedes(parent, this.#inUse.parent);
-      if (isOver || this.#current?.key !== keyOf(parent)) {
+      if (isOver || !this.#plans.areThoseOf(parent)) {
         [this.#attempt, this.#inUse] = [undefined, undefined];
         await this.#state.applyIfCommitted(context.connection, parent);
-        await this.#install(context, parent);
+        await this.#plans.use(context, parent);
       }
       const idle = decodeGroups(groups) & ~(this.#inUse?.groups ?? NO_GROUPS);
       this.#lastWarmed = idle;
@@ -151,34 +143,6 @@ export class Executor {
     await warming;
     return { ...emptyResult(), elapsedMs: performance.now() - startMs };
   }
-
-  /** Sets up the parent commit's Plan, unless it is the current one. */
-  async #install({ connection, checkpoint }: TaskContext, parent: Parent): Promise<InstalledPlan> {
-    if (this.#current?.key === keyOf(parent)) return this.#current.installed;
-    // Pending changes are held in the old Plan's relations, which are about to be dropped.
-    await this.#state.applyIfCommitted(connection, parent);
-    await this.#current?.installed.close();
-    if (this.#hasRelations) await dropRelations(connection);
-    [this.#current, this.#hasRelations] = [undefined, true];
-
-    const plan = await readPlan(checkpoint, parent.plan);
-    checkpoint.setDurability(durabilityOf(this.#environment, plan.spec));
-    const resources = resourcesFor(plan.spec);
-    limitHeapGrowth(resources);
-    await connection.database.configure({ timeZone: plan.spec.timeZone, ...resources });
-    const installed = await installPlan(
-      connection,
-      plan,
-      connectorContext(this.#environment, plan.spec),
-    );
-    await this.#state.createTables(
-      connection,
-      stateTablesOf(installed, parent.steps),
-      parent.state,
-    );
-    this.#current = { key: keyOf(parent), installed };
-    return installed;
-  }
 }
 
 /** The key groups that the executor owns, and those together with the ones that it warms up. */
@@ -191,9 +155,4 @@ function groupsFor({ owners, slot, expected }: StageTask): Record<'owned' | 'ret
 function supersedes(parent: Parent, base: Parent): boolean {
   if (parent.state.version === base.state.version) return false;
   return parent.history !== base.history || parent.state.nextRowId > base.state.nextRowId;
-}
-
-/** Identifies what has to be installed: the Plan, and where each operator's state is stored. */
-function keyOf({ plan, steps }: Parent): string {
-  return [plan.name, ...steps.map(({ storage }) => storage)].join(' ');
 }

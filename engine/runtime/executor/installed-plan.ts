@@ -113,14 +113,3 @@ export function operatorRecordOf(
   if (!record) throw new Error(`the commit record has no record of operator ${node.id}`);
   return record;
 }
-
-/** Drops the old Plan's relations. Names that start with `#` are spared: state, and the driver's. */
-export async function dropRelations(connection: Connection): Promise<void> {
-  const relations = await connection.rows(`
-    SELECT 'VIEW' AS kind, view_name AS name FROM duckdb_views() WHERE NOT internal AND database_name = 'memory'
-    UNION ALL SELECT 'TABLE', table_name FROM duckdb_tables() WHERE database_name = 'memory'`);
-  for (const { kind, name } of relations) {
-    if (!String(name).startsWith('#'))
-      await connection.run(`DROP ${String(kind)} ${quoteName(String(name))}`);
-  }
-}

@@ -83,8 +83,8 @@ export class SourceTable {
   readAhead(ranges: readonly Range[]): void {
     if (ranges.length === 0) return;
     const control = new AbortController();
-    const result = this.#connection.database
-      .withConnection(control.signal, (connection) =>
+    const result = this.#connection
+      .withAnother(control.signal, (connection) =>
         this.#readInto(`${this.#table} ahead`, connection, ranges, control.signal),
       )
       .catch(() => undefined);

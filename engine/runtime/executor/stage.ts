@@ -28,7 +28,8 @@ export async function runStage(stage: StageContext): Promise<TaskResult> {
       (other) => writeStateChanges({ ...stage, connection: other }),
     );
     await writeDeadLetters(stage);
-    stage.state.preCommit(task.attempt, stage.groups, stage.changes);
+    const { groups, changes } = stage;
+    stage.state.preCommit({ attempt: task.attempt, groups, changes, session: connection.session });
   }
   return { ...result, drops: errors.takeDrops() };
 }

@@ -70,7 +70,8 @@ class World {
   async attemptHere(change) {
     await this.catchUp({ groups: ALL_GROUPS });
     const { commit, changes } = await this.#attempt(change, 'here');
-    this.local.preCommit(commit.state.version, ALL_GROUPS, [changes]);
+    const attempt = commit.state.version;
+    this.local.preCommit({ attempt, groups: ALL_GROUPS, changes: [changes], session: undefined });
     if (change.commits) this.commits.push(commit);
   }
 
