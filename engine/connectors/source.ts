@@ -16,6 +16,16 @@ export interface Source {
    */
   seal(position: Position, purpose: SealPurpose): Promise<void>;
 
+  /**
+   * Turns a freshly opened source into a replay of another run, whose committed position is `end`.
+   * From an empty position, `plan` then gives the records that the run read on its way there, or
+   * throws `HistoryMissing`. With `fromMs`, it begins where `startFrom` with that time would.
+   *
+   * Call it again to move `end` on. Between two calls it acts as a seal. A replay takes no limits
+   * from the spec, and its positions can be planned from only by a replay with the same `fromMs`.
+   */
+  replayTo(end: Position, fromMs: number | undefined): Promise<void>;
+
   /** Appends a range's rows and bad records to `into`, in source order. */
   read(range: Range, into: ReadTarget): Promise<ReadCounts>;
 

@@ -3,7 +3,8 @@ import { z } from 'zod';
 import type { SourceSpec } from '../../../crds/source.ts';
 import { type Column, foldName, INSTANT } from '../../sql/columns.ts';
 import type { ConnectorContext } from '../context.ts';
-import type { Source } from '../source.ts';
+import { HistoryMissing } from '../data-loss.ts';
+import type { BatchLimits, Source, SourceBatch } from '../source.ts';
 import type { Json } from '../../json.ts';
 import { readStored } from '../stored.ts';
 
@@ -21,6 +22,7 @@ const schedule = z.object({ timeMs: z.number(), value: z.number(), rowsPerSecond
 type Schedule = z.output<typeof schedule>;
 
 const offset = z.object({ rate: z.literal(1), next: z.number(), schedule });
+type Offset = z.output<typeof offset>;
 const extent = z.object({ start: z.number(), end: z.number(), schedule });
 
 export function rateSource(
@@ -31,9 +33,15 @@ export function rateSource(
 ): Source {
   let firstPlanMs: number | undefined;
   let sealed: { atMs: number; isAllPresent: boolean } | undefined;
+  let replay: { end: Offset; fromMs: number | undefined } | undefined;
 
   return {
     async plan(position, limits) {
+      if (replay) {
+        const { end, fromMs } = replay;
+        const next = nextToReplay(position.offset, end, fromMs);
+        return batchOf(next, end.next, end.schedule, limits);
+      }
       const nowMs = sealed?.atMs ?? context.nowMs();
       firstPlanMs ??= nowMs;
       const { next, schedule } = resume(position.offset, rowsPerSecond, firstPlanMs);
@@ -41,22 +49,11 @@ export function rateSource(
       const due =
         schedule.value + Math.floor(((nowMs - schedule.timeMs) * schedule.rowsPerSecond) / 1000);
       const reached = sealed?.isAllPresent ? (limit ?? due) : Math.min(due, limit ?? Infinity);
-      const present = Math.max(0, reached - next);
-      const mostRows = limits.rows ?? maxRows ?? Infinity;
-      const rows = Math.min(present, mostRows, Math.ceil(limits.bytes / ROW_BYTES));
+      return batchOf(next, reached, schedule, { ...limits, rows: limits.rows ?? maxRows });
+    },
 
-      const count = Math.min(limits.readers, Math.ceil(rows / MIN_RANGE_ROWS));
-      const edge = (index: number): number => next + Math.floor((rows * index) / count);
-      return {
-        ranges: Array.from({ length: count }, (_, index) => ({
-          partition: PARTITION,
-          bytes: (edge(index + 1) - edge(index)) * ROW_BYTES,
-          extent: { start: edge(index), end: edge(index + 1), schedule },
-        })),
-        offset: { rate: 1, next: next + rows, schedule },
-        hasUnread: present > rows,
-        backlogRows: present - rows,
-      };
+    async replayTo(end, fromMs) {
+      replay = { end: readStored(offset, end.offset ?? null, 'rate'), fromMs };
     },
 
     async seal(_position, purpose) {
@@ -77,6 +74,41 @@ export function rateSource(
 
     async close() {},
   };
+}
+
+/** As many of the rows from `next` up to `reached` as the limits allow. */
+function batchOf(
+  next: number,
+  reached: number,
+  schedule: Schedule,
+  limits: BatchLimits,
+): SourceBatch {
+  const present = Math.max(0, reached - next);
+  const rows = Math.min(present, limits.rows ?? Infinity, Math.ceil(limits.bytes / ROW_BYTES));
+  const count = Math.min(limits.readers, Math.ceil(rows / MIN_RANGE_ROWS));
+  const edge = (index: number): number => next + Math.floor((rows * index) / count);
+  return {
+    ranges: Array.from({ length: count }, (_, index) => ({
+      partition: PARTITION,
+      bytes: (edge(index + 1) - edge(index)) * ROW_BYTES,
+      extent: { start: edge(index), end: edge(index + 1), schedule },
+    })),
+    offset: { rate: 1, next: next + rows, schedule },
+    hasUnread: present > rows,
+    backlogRows: present - rows,
+  };
+}
+
+/** An offset holds only the last schedule, so the rows before that cannot be stamped again. */
+function nextToReplay(stored: Json | undefined, end: Offset, fromMs = -Infinity): number {
+  const { timeMs, value, rowsPerSecond } = end.schedule;
+  const next = stored === undefined ? 0 : readStored(offset, stored, 'rate').next;
+  if (next < value && fromMs < timeMs) {
+    const what = `the times of rows ${next} to ${value - 1} are not known, as rowsPerSecond has changed since`;
+    throw new HistoryMissing(what, timeMs);
+  }
+  const first = value + Math.ceil(((fromMs - timeMs) * rowsPerSecond) / 1000);
+  return Math.max(next, Math.min(first, end.next));
 }
 
 function resume(

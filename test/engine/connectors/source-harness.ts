@@ -2,8 +2,9 @@
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { onTestFinished } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import { source as sourceSchema } from '../../../crds/source.ts';
+import { HistoryMissing } from '../../../engine/connectors/data-loss.ts';
 import { BAD_RECORD_COLUMNS } from '../../../engine/connectors/source.ts';
 import { checkSource, inferColumns, openSource } from '../../../engine/connectors/sources.ts';
 import { columnDefinitions } from '../../../engine/sql/columns.ts';
@@ -157,6 +158,38 @@ export class Run {
     const all = (part) => batches.flatMap((batch) => batch[part] ?? []);
     return { batches, rows: all('rows'), bad: all('bad'), losses: all('losses') };
   }
+}
+
+/** A second run, which reads again what `live` has read. */
+export class Replay extends Run {
+  static async of(live, { fromMs = undefined, ...changes } = {}) {
+    const replay = Object.assign(new Replay(), { live, fromMs, context: live.context });
+    onTestFinished(() => replay.close());
+    await replay.restart({ ...live.settings, ...changes });
+    return replay;
+  }
+
+  async restart(changes = {}) {
+    await super.restart(changes);
+    await this.follow();
+  }
+
+  /** Moves the end to the live run's present position. */
+  follow() {
+    return this.planner.replayTo(this.live.position, this.fromMs);
+  }
+
+  /** The `HistoryMissing` that the next plan throws, however small its batch. */
+  async refusal() {
+    const error = await this.plan({ bytes: 1 }).catch((thrown) => thrown);
+    expect(error).toBeInstanceOf(HistoryMissing);
+    return error;
+  }
+}
+
+/** All that a new replay of the run reads. */
+export async function replayed(live, settings = {}, limits = {}) {
+  return (await Replay.of(live, settings)).drain(limits);
 }
 
 /** Everything that a file source makes of one file. */

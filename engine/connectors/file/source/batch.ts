@@ -1,28 +1,20 @@
-// Fills one batch with splits, each from its file's offset in the ledger, and divides them among
-// readers.
+// Fills one batch with splits, each from its file's offset in the ledger.
 import { inputChanged } from '../../data-loss.ts';
 import type { BatchLimits, Range } from '../../source.ts';
 import { timeSlicer } from './disk.ts';
 import type { FileFormats } from './formats.ts';
 import type { InputFile } from './input.ts';
-import { type Entry, lastSeen, wholeFileEntry } from './ledger.ts';
+import { type Entry, historyOf, isSkipped, lastSeen, wholeFileEntry } from './ledger.ts';
 import type { ListedFile } from './listed-file.ts';
 import type { PlanContext } from './matching.ts';
-import {
-  type FileSplit,
-  MIN_RANGE_BYTES,
-  type SplitPlan,
-  WRITER_IDLE_MS,
-  type WriterState,
-} from './split.ts';
+import { costOf, type PlannedSplit, rangesOf } from './ranges.ts';
+import { type SplitPlan, WRITER_IDLE_MS, type WriterState } from './split.ts';
 
 /**
  * A batch that ends inside a file holds the watermark back, which keeps more rows in state. So a
  * batch may exceed its bytes by this factor, if that lets it end at `maxFilesPerTrigger`.
  */
 const MAX_OVERSHOOT = 1.25;
-/** The cost of opening a file, as the bytes that could be read in that time. */
-const OPEN_COST_BYTES = 512;
 const WRITER_FINISHED_MS = 3_600_000;
 /** A buffered writer flushes whole blocks, so a file that ends on a block probably has more to come. */
 const BLOCK_BYTES = 4096;
@@ -47,7 +39,7 @@ export class FileBatch {
   readonly #context: PlanContext;
   readonly #formats: FileFormats;
   readonly #options: BatchOptions;
-  readonly #splits: { split: FileSplit; plan: SplitPlan }[] = [];
+  readonly #splits: PlannedSplit[] = [];
   #bytes = 0;
   #rows = 0;
 
@@ -83,32 +75,8 @@ export class FileBatch {
     return undefined;
   }
 
-  /** Divides the splits, in order, into a range of about equal cost for each reader. */
   ranges(): Range[] {
-    const total = this.#bytes;
-    const count = Math.max(1, Math.min(this.#options.readers, Math.floor(total / MIN_RANGE_BYTES)));
-    const ranges: { bytes: number; extent: FileSplit[] }[] = [];
-    let assigned = 0;
-    for (const { split, plan } of this.#splits) {
-      let [start, cost] = [split.start, OPEN_COST_BYTES];
-      for (const end of plan.boundaries) {
-        cost += (plan.bytes * (end - start)) / Math.max(1, split.end - split.start);
-        const reader = Math.min(count - 1, Math.floor(((assigned + cost / 2) / total) * count));
-        const range = (ranges[reader] ??= { bytes: 0, extent: [] });
-        const previous = range.extent.at(-1)?.name === split.name ? range.extent.pop() : undefined;
-        const damage = end === split.end && plan.damage && { damage: plan.damage };
-        range.extent.push({ ...split, start: previous?.start ?? start, end, ...damage });
-        range.bytes += cost;
-        assigned += cost;
-        [start, cost] = [end, 0];
-      }
-    }
-    // The whole source is one partition.
-    return Object.values(ranges).map(({ bytes, extent }) => ({
-      partition: 'files',
-      bytes: Math.ceil(bytes),
-      extent,
-    }));
+    return rangesOf(this.#splits, this.#options.readers);
   }
 
   /** A file that would fit whole in the next batch waits for it, as whole files are read fastest. */
@@ -162,6 +130,9 @@ export class FileBatch {
     const marks = plan.checksums ?? entry?.marks;
     const unterminated = end === entry?.offset ? entry.unterminated : plan.unterminated;
     ledger.set(name, {
+      ...(entry && historyOf(entry)),
+      ...(entry && end > start && { order: ledger.nextNumber() }),
+      ...(entry && isSkipped(entry) && { begin: start }),
       ...lastSeen(seen),
       offset: end,
       relied,
@@ -174,7 +145,7 @@ export class FileBatch {
     });
     const version = { size, fingerprint: size === relied ? fingerprint : file.fingerprint(size) };
     this.#splits.push({ split: { name, start: plan.start ?? start, end, ...version }, plan });
-    this.#bytes += plan.bytes + OPEN_COST_BYTES;
+    this.#bytes += costOf(plan);
     this.#rows += plan.rows;
     return plan;
   }

@@ -3,7 +3,7 @@ import { inputChanged } from '../../data-loss.ts';
 import { CR, LF } from '../../formats/splitters.ts';
 import type { FileFormats } from './formats.ts';
 import { InputFile } from './input.ts';
-import { type Entry, isAtStart, lastSeen, wholeFileEntry } from './ledger.ts';
+import { type Entry, historyOf, isAtStart, lastSeen, wholeFileEntry } from './ledger.ts';
 import type { ListedFile } from './listed-file.ts';
 import { isCompressedName } from './rotated-names.ts';
 import type { Overlap } from './split.ts';
@@ -56,7 +56,8 @@ export class FileComparer {
       if (wasPlain && (await text.fingerprint(offset)) !== entry.fingerprint) return undefined;
       const found = await entryAt(offset, listed, file, text);
       if (!found || !(wasPlain || found.marks?.join() === entry.marks?.join())) return undefined;
-      return { ...found, ...(unterminated && { unterminated }), ...(passedOver && { passedOver }) };
+      const flags = { ...(unterminated && { unterminated }), ...(passedOver && { passedOver }) };
+      return { ...found, ...historyOf(entry), ...flags };
     });
   }
 

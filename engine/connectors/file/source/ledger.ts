@@ -23,9 +23,26 @@ const offset = z.object({
   history: z.number().optional(),
   /** When the source first started. */
   startedMs: z.number().optional(),
+  /** The last number that an entry got as its `id` or `order`. */
+  sequence: z.number().optional(),
+  /**
+   * The entries that have left the ledger after records were read: the sum of their `lengthRead`,
+   * and the newest of their files.
+   */
+  forgotten: z.object({ length: z.number(), name: z.string(), modifiedMs: z.number() }).optional(),
 });
+type Offset = z.output<typeof offset>;
 
 const entry = z.object({
+  /**
+   * Stays the same through renames, so that a replay can follow the entry. It is a number, or the
+   * key of an entry from an older checkpoint format. `Ledger.set` numbers an entry that has none.
+   */
+  id: z.union([z.number(), z.string()]).optional(),
+  /** Orders the entries by when they were last read. Absent when `id` does that. */
+  order: z.number().optional(),
+  /** Where reading began, if that was after records that were skipped. */
+  begin: z.number().optional(),
   /** The file as it was last seen. While these four stay the same, it is not opened again. */
   size: z.number(),
   modifiedMs: z.number(),
@@ -71,10 +88,10 @@ const validated = new WeakMap<object, Entry>();
  * Entries of older checkpoint formats have no identities, and get empty ones here. No file has those,
  * so such an entry is matched with its file by content, as after a move to another disk.
  */
-function entryOf(stored: Json): Entry {
+function entryOf(key: string, stored: Json): Entry {
   if (typeof stored !== 'object' || stored === null) return readStored(entry, stored, 'file');
   let known = validated.get(stored);
-  if (!known) validated.set(stored, (known = readStored(entry, stored, 'file')));
+  if (!known) validated.set(stored, (known = { id: key, ...readStored(entry, stored, 'file') }));
   return known;
 }
 
@@ -83,8 +100,9 @@ export class Ledger {
   readonly changes = new Map<string, Entry | undefined>();
   readonly isNew: boolean;
   readonly startedMs: number;
-  readonly #offset: z.output<typeof offset>;
+  readonly #offset: Offset;
   readonly #stored: ReadonlyMap<string, Json>;
+  #sequence: number;
 
   constructor(position: Position, nowMs: number) {
     const stored =
@@ -93,18 +111,26 @@ export class Ledger {
     this.isNew = stored === undefined;
     this.startedMs = stored?.startedMs ?? nowMs;
     this.#offset = { file: 1, revision: 0, ...stored, startedMs: this.startedMs };
+    this.#sequence = stored?.sequence ?? 0;
   }
 
-  get offset(): z.output<typeof offset> {
+  get offset(): Offset {
     if (this.changes.size === 0) return this.#offset;
     const { revision, history } = this.#offset;
     const changes = JSON.stringify([...this.changes]);
+    const forgotten = this.#forgotten();
     return {
       file: 1,
       revision: revision + 1,
       history: crc32(changes, history),
       startedMs: this.startedMs,
+      sequence: this.#sequence,
+      ...(forgotten && { forgotten }),
     };
+  }
+
+  nextNumber(): number {
+    return ++this.#sequence;
   }
 
   has(key: string): boolean {
@@ -113,14 +139,12 @@ export class Ledger {
 
   get(key: string): Entry | undefined {
     if (this.changes.has(key)) return this.changes.get(key);
-    const stored = this.#stored.get(key);
-    return stored === undefined ? undefined : entryOf(stored);
+    return this.#storedAt(key);
   }
 
   set(key: string, value: Entry | undefined): void {
-    const stored = this.#stored.get(key);
-    if (isDeepStrictEqual(value, stored)) this.changes.delete(key);
-    else this.changes.set(key, value);
+    if (isDeepStrictEqual(value, this.#storedAt(key))) this.changes.delete(key);
+    else this.changes.set(key, value && { ...value, id: value.id ?? this.nextNumber() });
   }
 
   /** Keeps a deleted file's entry under another key when its name is reused, in case it returns. */
@@ -131,6 +155,25 @@ export class Ledger {
   /** The keys as they were before this plan. */
   keys(): Iterable<string> {
     return this.#stored.keys();
+  }
+
+  #storedAt(key: string): Entry | undefined {
+    const stored = this.#stored.get(key);
+    return stored === undefined ? undefined : entryOf(key, stored);
+  }
+
+  /** Adds the entries that this plan drops to those that were forgotten before. */
+  #forgotten(): Offset['forgotten'] {
+    let { forgotten } = this.#offset;
+    const kept = new Set([...this.changes.values()].map((each) => each?.id));
+    for (const key of this.changes.keys()) {
+      const old = this.#storedAt(key);
+      if (!old || kept.has(old.id) || lengthRead(old) === 0) continue;
+      const own = { name: nameIn(key), modifiedMs: old.modifiedMs };
+      const newest = forgotten && forgotten.modifiedMs > old.modifiedMs ? forgotten : own;
+      forgotten = { ...newest, length: (forgotten?.length ?? 0) + lengthRead(old) };
+    }
+    return forgotten;
   }
 }
 
@@ -166,4 +209,19 @@ export function isFullyRead(known: Entry | undefined, file: ListedFile): boolean
 /** Whether no record lies before the entry's offset, so that any file would fit it. */
 export function isAtStart(known: Entry): boolean {
   return known.offset === 0 || known.marks?.length === 0;
+}
+
+/** Whether all that lies before the entry's offset was skipped. */
+export function isSkipped(known: Entry): boolean {
+  return known.passedOver === true || known.offset === undefined;
+}
+
+/** How much of the file has been read, in the units of its offsets. Zero if that held no record. */
+export function lengthRead(known: Entry): number {
+  return isSkipped(known) || isAtStart(known) ? 0 : (known.offset ?? 0) - (known.begin ?? 0);
+}
+
+/** The fields that a replay needs, which an entry passes on to one that takes its place. */
+export function historyOf({ id, order, begin }: Entry): Pick<Entry, 'id' | 'order' | 'begin'> {
+  return { id, ...(order !== undefined && { order }), ...(begin !== undefined && { begin }) };
 }

@@ -70,7 +70,10 @@ async function handleReplaced(
   if (!overlap) ledger.set(name, undefined);
   else if (overlap.offset === undefined) {
     ledger.set(name, { ...(await comparer.skippedEntry(file)), marks: entry.marks ?? [] });
-  } else ledger.set(name, await comparer.entryAt(overlap.offset, file));
+  } else {
+    const resumed = await comparer.entryAt(overlap.offset, file);
+    ledger.set(name, resumed && { ...resumed, begin: overlap.offset });
+  }
   return 'lost';
 }
 

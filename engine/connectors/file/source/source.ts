@@ -3,7 +3,7 @@
 //   2. compares that with the ledger, which records how far each file has been read (ledger.ts), to
 //      find the files with unread data (enumerator.ts),
 //   3. takes splits of those files until the batch is full, and divides them among readers (batch.ts).
-// Executors then read the splits (text/reader.ts, parquet.ts).
+// Executors then read the splits (text/reader.ts, parquet.ts). A replay is planned in replay.ts.
 import { resolve } from 'node:path';
 import { durationMs } from '../../../../crds/duration.ts';
 import type { SourceSpec } from '../../../../crds/source.ts';
@@ -26,20 +26,19 @@ import { FileBatch } from './batch.ts';
 import { FileComparer } from './comparer.ts';
 import { DirtyNames, enumerateFiles } from './enumerator.ts';
 import { FileFormats } from './formats.ts';
+import { historyAt } from './history.ts';
 import { Ledger, unreadEntry } from './ledger.ts';
 import type { ListedFile } from './listed-file.ts';
 import { Listing } from './listing.ts';
 import type { PlanContext } from './matching.ts';
 import { missingPath, nameOf } from './paths.ts';
+import { FileReplay } from './replay.ts';
 import { firstWordOf } from './rotated-names.ts';
-import { fileSplit } from './split.ts';
+import { fileSplit, MAX_ATTEMPTS, USUAL_ROW_BYTES } from './split.ts';
 
-/** How often a plan is retried when files change while it is made. */
-const MAX_ATTEMPTS = 4;
 /** An idle source that has more folders and dirty names than this to check backs off between plans. */
 const BACKOFF_NAMES = 1000;
 const BACKOFF_MS_PER_NAME = 0.1;
-const USUAL_ROW_BYTES = 100;
 
 const fileSplits = fileSplit.array();
 
@@ -66,6 +65,7 @@ export class FileSource implements Source {
   readonly #dirtyNames = new DirtyNames();
   #planning: Promise<unknown> = Promise.resolve();
   #seal: Seal | undefined;
+  #replay: FileReplay | undefined;
   /** Files are ordered by their listed times, so any change to the listing may reorder them. */
   #orderVersion = 0;
   /** The last empty batch, which is returned again for the same offset during the backoff. */
@@ -86,14 +86,16 @@ export class FileSource implements Source {
 
   /** Plans run one at a time, because they share the listing and each refreshes it. */
   plan(position: Position, limits: BatchLimits): Promise<SourceBatch> {
-    const planned = this.#planning.then(() => this.#planWithBackoff(position, limits));
+    const planned = this.#planning.then(
+      () => this.#replay?.plan(position, limits) ?? this.#planWithBackoff(position, limits),
+    );
     this.#planning = planned.catch(() => undefined);
     return planned;
   }
 
   async seal(position: Position, purpose: SealPurpose): Promise<void> {
     await this.#planning;
-    if (this.#seal) return;
+    if (this.#seal || this.#replay) return;
     const [{ path }, { folder, log }] = [this.#spec.file, this.#context];
     await this.#listing.refresh('full');
     // After a rotation, the log may not have been created again yet.
@@ -111,12 +113,21 @@ export class FileSource implements Source {
     }
   }
 
+  async replayTo(end: Position, fromMs: number | undefined): Promise<void> {
+    await this.#planning;
+    const { file, startFrom } = this.#spec;
+    this.#replay ??= new FileReplay(file.path, this.#formats, this.#context);
+    const start = startOf(startFrom, this.#context.timeZone);
+    this.#replay.setEnd(historyAt(end, start, fromMs));
+  }
+
   read(range: Range, into: ReadTarget): Promise<ReadCounts> {
     return this.#formats.read(fileSplits.parse(range.extent), into);
   }
 
   close(): Promise<void> {
     this.#listing.close();
+    this.#replay?.close();
     return this.#formats.close();
   }
 

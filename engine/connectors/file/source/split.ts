@@ -81,6 +81,11 @@ export interface FileFormat {
   close(): Promise<void>;
 }
 
+/** How often a plan is tried when files change while it is made. */
+export const MAX_ATTEMPTS = 4;
+/** For estimates of the backlog, until a file has been planned. */
+export const USUAL_ROW_BYTES = 100;
+
 /** Giving a reader less than this costs more than it saves. */
 export const MIN_RANGE_BYTES = 16 * 1024;
 /** The least distance between two boundaries. */

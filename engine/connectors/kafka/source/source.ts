@@ -7,7 +7,7 @@ import { groupBy } from '../../../group-by.ts';
 import type { Json } from '../../../json.ts';
 import { sum } from '../../../sum.ts';
 import type { ConnectorContext } from '../../context.ts';
-import { acceptLoss } from '../../data-loss.ts';
+import { acceptLoss, HistoryMissing } from '../../data-loss.ts';
 import type { Decoding } from '../../formats/decoding.ts';
 import type {
   BatchLimits,
@@ -112,6 +112,10 @@ export class KafkaSource implements Source {
         [...ends].map(([{ topic, partition }, end]) => [partitionName(topic.id, partition), end]),
       );
     });
+  }
+
+  async replayTo(): Promise<void> {
+    throw new HistoryMissing('a Kafka source cannot be replayed', undefined);
   }
 
   read(range: Range, into: ReadTarget): Promise<ReadCounts> {

@@ -5,6 +5,7 @@ import type { RedisConnection } from '../../../redis/connect.ts';
 import { keyIn } from '../../../redis/namespaces.ts';
 import { sum } from '../../../sum.ts';
 import type { ConnectorContext } from '../../context.ts';
+import { HistoryMissing } from '../../data-loss.ts';
 import type { Decoding } from '../../formats/decoding.ts';
 import type { LazyConnection } from '../../connection.ts';
 import { namespaceOf, redisConnection } from '../connection.ts';
@@ -92,6 +93,10 @@ export class RedisSource implements Source {
       ];
       return new Map(await Promise.all(this.#spec.redis.streams.map(endOf)));
     });
+  }
+
+  async replayTo(): Promise<void> {
+    throw new HistoryMissing('a Redis source cannot be replayed', undefined);
   }
 
   read(range: Range, into: ReadTarget): Promise<ReadCounts> {

@@ -1,42 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { connectionIn, count, jsonLines } from '../source-harness.ts';
-import { LogFolder } from './log-folder.ts';
-
-type Rotate = (logs: LogFolder, round: number) => void;
-
-function shift(logs: LogFolder, extension = ''): void {
-  for (const n of count(30, 1).reverse()) {
-    const name = `app.log.${n}${extension}`;
-    if (logs.has(name)) logs.rename(name, `app.log.${n + 1}${extension}`);
-  }
-}
-
-const ROTATIONS: Record<string, Rotate> = {
-  renaming(logs) {
-    shift(logs);
-    logs.rename('app.log', 'app.log.1');
-  },
-  'renaming by date': (logs, round) => logs.rename('app.log', `app-2026-01-${10 + round}.log`),
-  'copying and truncating'(logs) {
-    shift(logs);
-    logs.copy('app.log', 'app.log.1');
-    logs.overwrite('app.log');
-  },
-  compressing(logs) {
-    shift(logs, '.gz');
-    logs.compress('app.log', 'app.log.1.gz');
-  },
-  'compressing a round later'(logs) {
-    if (logs.has('app.log.1')) logs.compress('app.log.1');
-    shift(logs, '.gz');
-    logs.rename('app.log', 'app.log.1');
-  },
-  'copying, truncating and compressing'(logs, round) {
-    logs.copy('app.log', `app.log-202601${10 + round}`);
-    logs.overwrite('app.log');
-    logs.compress(`app.log-202601${10 + round}`);
-  },
-};
+import { LogFolder, ROTATIONS } from './log-folder.ts';
 
 const sorted = (ids: number[]): number[] => ids.toSorted((a, b) => a - b);
 
