@@ -27,3 +27,20 @@ export class HistoryMissing extends WeirError {
     this.sinceMs = sinceMs;
   }
 }
+
+/** One part of a source's history that is missing, and the earliest `fromMs` that avoids it. */
+export type Gap = Pick<HistoryMissing, 'message' | 'sinceMs'>;
+
+export function isAvoided({ sinceMs }: Gap, fromMs: number | undefined): boolean {
+  return sinceMs !== undefined && fromMs !== undefined && fromMs >= sinceMs;
+}
+
+/** The error for a replay that has met one gap, where a new replay would have to avoid them all. */
+export function missingHistory(message: string, gaps: readonly Gap[]): HistoryMissing {
+  const sinceMs = Math.max(...gaps.map((gap) => gap.sinceMs ?? Infinity));
+  return new HistoryMissing(message, Number.isFinite(sinceMs) ? sinceMs : undefined);
+}
+
+/** For offsets of older checkpoint formats, under a `startFrom` that may have skipped records. */
+export const UNKNOWN_START =
+  'the checkpoint is from a version that did not record what startFrom skipped';

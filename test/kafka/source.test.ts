@@ -11,7 +11,14 @@ import {
   useRoundTrip,
 } from '../engine/connectors/round-trip.ts';
 import { sourceContract } from '../engine/connectors/source-contract.ts';
-import { collect, count, idsOf, Run } from '../engine/connectors/source-harness.ts';
+import {
+  collect,
+  count,
+  idsOf,
+  Replay,
+  replayed,
+  Run,
+} from '../engine/connectors/source-harness.ts';
 import { exampleIn } from '../support/docs.ts';
 import { specOf, TestQuery } from '../support/query.ts';
 import { useKafka } from './broker.ts';
@@ -32,9 +39,11 @@ sourceContract(
   'Kafka',
   async () => {
     const topic = await kafka.create();
+    let timeMs = 0;
     return {
       settings: { kafka: { brokers: kafka.brokers(), topics: [topic] } },
-      add: (ids) => kafka.produce(topic, records(ids)),
+      add: (ids) => kafka.produce(topic, records(ids, { timeMs: (timeMs += 1000) })),
+      dropOldest: (before) => kafka.java('trim', { topic, partition: 0, before }),
     };
   },
   { begin: () => kafka.nodes[0].kill(), end: () => kafka.nodes[0].start() },
@@ -339,6 +348,78 @@ describe('lost input', () => {
       expect([idsOf(found), found.losses.length]).toEqual([count(length, 100), 1]);
     },
   );
+});
+
+describe('a replay', () => {
+  async function readThree(settings = {}, config = {}) {
+    const topic = await kafka.create({ config });
+    await kafka.produce(topic, records(count(6), { key: 'k' }));
+    const run = await start([topic], { maxRowsPerTrigger: 3, onDataLoss: 'skip', ...settings });
+    await run.batch();
+    return { topic, run };
+  }
+  const refusalOf = async (run, changes = {}) => (await Replay.of(run, changes)).refusal();
+
+  test('takes in a partition that appears, and passes what was lost before it was read', async () => {
+    const { topic, run } = await readThree();
+    const [behind, past] = [await Replay.of(run), await Replay.of(run)];
+    await behind.batch({ rows: 1 });
+    await past.drain();
+    await kafka.java('trim', { topic, partition: 0, before: 5 });
+    await kafka.java('grow', { topic, partitions: 2 });
+    await kafka.produce(topic, records([6], { partition: 1 }));
+    await run.drain();
+    for (const replay of [behind, past]) await replay.follow();
+    expect(idsOf(await past.drain())).toEqual([5, 6]);
+    expect((await behind.refusal()).message).toContain(topic);
+  });
+
+  test('misses a topic that was made again, or is no longer named', async () => {
+    const { topic, run } = await readThree();
+    const others = { brokers: kafka.brokers(), topics: [await kafka.create()] };
+    expect((await refusalOf(run, { kafka: others })).message).toContain('no longer names it');
+    await kafka.delete(topic);
+    await kafka.produce(await kafka.create({ topic }), records([100]));
+    expect((await refusalOf(run)).message).toContain('made again');
+    await run.drain();
+    const { sinceMs } = await refusalOf(run);
+    expect(idsOf(await replayed(run, { fromMs: sinceMs }))).toEqual([100]);
+  });
+
+  test('misses the end of a partition that was cut back', async () => {
+    const { run } = await readThree();
+    run.position.offset.topics[0].next = [12];
+    expect((await refusalOf(run)).message).toContain('cut back');
+  });
+
+  test('can begin after a partition that retention has emptied', async () => {
+    const { topic, run } = await readThree();
+    await kafka.java('trim', { topic, partition: 0, before: 6 });
+    const { sinceMs } = await refusalOf(run);
+    expect(await replayed(run, { fromMs: sinceMs })).toMatchObject({ rows: [] });
+  });
+
+  test('of a compacted topic needs a primaryKey, or records that are too young to compact', async () => {
+    const compact = { 'cleanup.policy': 'compact' };
+    const { run } = await readThree({}, compact);
+    const { message, sinceMs } = await refusalOf(run);
+    expect([message, sinceMs]).toEqual([expect.stringContaining('is compacted'), undefined]);
+    const keyed = await Replay.of(run, { primaryKey: ['id'] });
+    expect((await keyed.plan()).ranges).toMatchObject([{ extent: { from: 0, to: 3 } }]);
+    const young = await readThree({}, { ...compact, 'min.compaction.lag.ms': 3_600_000 });
+    expect(idsOf(await replayed(young.run))).toEqual([0, 1, 2]);
+  });
+
+  test('of an older format needs a topic that was read from offset 0', async () => {
+    const { topic, run } = await readThree();
+    delete run.position.offset.topics[0].history;
+    expect(idsOf(await replayed(run))).toEqual([0, 1, 2]);
+    await run.drain();
+    const { sinceMs } = await refusalOf(run, { startFrom: 'latest' });
+    expect(idsOf(await replayed(run, { startFrom: 'latest', fromMs: sinceMs }))).toEqual(count(6));
+    await kafka.java('trim', { topic, partition: 0, before: 1 });
+    expect((await refusalOf(run)).sinceMs).toBeGreaterThan(sinceMs);
+  });
 });
 
 test('committed offsets are copied to the group, and never read from it', async () => {

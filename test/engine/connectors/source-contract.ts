@@ -1,6 +1,6 @@
 // What every source promises. A system's own test file calls `sourceContract` with a fixture.
 import { describe, expect, test } from 'vitest';
-import { count, idsOf, Run } from './source-harness.ts';
+import { count, idsOf, Replay, replayed, Run } from './source-harness.ts';
 
 export interface SourceFixture {
   /** The source's spec, for records of `id INTEGER` in one partition that is empty so far. */
@@ -8,6 +8,8 @@ export interface SourceFixture {
   readonly context?: object;
   /** Adds records. An id that is text makes a bad one. */
   add(ids: (number | string)[]): Promise<void> | void;
+  /** Removes the records of the first `add`, which were this many, as retention would. */
+  dropOldest(length: number): Promise<unknown> | void;
 }
 
 export interface Outage {
@@ -21,8 +23,11 @@ export function sourceContract(
   outage?: Outage,
 ) {
   async function start(settings = {}) {
-    const { add, context, settings: own } = await setUp();
-    return { add, run: await Run.start({ schema: 'id INTEGER', ...own, ...settings }, context) };
+    const { context, settings: own, ...changes } = await setUp();
+    return {
+      ...changes,
+      run: await Run.start({ schema: 'id INTEGER', ...own, ...settings }, context),
+    };
   }
 
   describe(`a ${system} source`, () => {
@@ -121,6 +126,57 @@ export function sourceContract(
       const { run } = await start();
       run.position = { offset: { other: 1 }, ledger: new Map() };
       await expect(run.plan()).rejects.toThrow(/discard/);
+    });
+
+    test('replays what was read and no more, through restarts and up to each later end', async () => {
+      const { run, add } = await start({ maxRowsPerTrigger: 4 });
+      await add(count(10));
+      await run.batch();
+      const replay = await Replay.of(run, { maxRowsPerTrigger: 1 });
+      const first = await replay.batch({ bytes: 1 });
+      expect(first).toMatchObject({ rows: [{ id: 0 }], hasUnread: true });
+      expect(first.backlogRows).toBeGreaterThan(0);
+      await replay.restart();
+      await run.batch();
+      await replay.plan();
+      const second = await replay.batch();
+      expect([idsOf(second), second.hasUnread, second.backlogRows]).toEqual([[1, 2, 3], false, 0]);
+      expect(await replay.plan()).toMatchObject({ ranges: [], offset: replay.position.offset });
+
+      await add([10]);
+      await run.drain();
+      await replay.follow();
+      expect(idsOf(await replay.drain())).toEqual(count(7, 4));
+    });
+
+    test('does not replay what startFrom skipped, nor need it, unless told to begin earlier', async () => {
+      const { run, add, dropOldest } = await start({ startFrom: 'latest' });
+      await add([1]);
+      await run.drain();
+      await add([2]);
+      await run.drain();
+      expect(idsOf(await replayed(run))).toEqual([2]);
+      expect(idsOf(await replayed(run, { fromMs: 0 }))).toEqual([1, 2]);
+      await dropOldest(1);
+      expect(idsOf(await replayed(run))).toEqual([2]);
+    });
+
+    test('refuses to replay what is gone, and says from when a replay can begin', async () => {
+      const { run, add, dropOldest } = await start();
+      for (const ids of [[1, 2], [3], [4]]) await add(ids);
+      await run.drain();
+      const [behind, past] = [await Replay.of(run), await Replay.of(run)];
+      await behind.batch({ rows: 1 });
+      await past.batch({ rows: 2 });
+      await dropOldest(2);
+
+      const { sinceMs, ...error } = await (await Replay.of(run)).refusal();
+      expect(error).toMatchObject({ kind: 'invalid', reason: 'ChangeRefused' });
+      expect((await behind.refusal()).sinceMs).toBe(sinceMs);
+      await (await Replay.of(run, { fromMs: sinceMs - 1, onDataLoss: 'skip' })).refusal();
+      // Kafka cannot tell whether a deleted record had the timestamp of the first that is left.
+      expect([[3, 4], [4]]).toContainEqual(idsOf(await replayed(run, { fromMs: sinceMs })));
+      expect(idsOf(await past.drain())).toEqual([3, 4]);
     });
 
     if (!outage) return;

@@ -6,7 +6,7 @@
 // differ, a file was forgotten before it was replayed.
 import { z } from 'zod';
 import type { Json } from '../../../json.ts';
-import { HistoryMissing } from '../../data-loss.ts';
+import { HistoryMissing, UNKNOWN_START } from '../../data-loss.ts';
 import type { Position } from '../../source.ts';
 import type { Start } from '../../start-from.ts';
 import { readStored } from '../../stored.ts';
@@ -162,7 +162,7 @@ function unknownStart(
   if (unsure.length === 0) return undefined;
   const oldestMs = unsure.reduce((ms, { entry }) => Math.min(ms, entry.modifiedMs), Infinity);
   return {
-    message: 'the checkpoint is from a version that did not record which files startFrom skipped',
+    message: UNKNOWN_START,
     sinceMs: start === 'latest' ? Math.floor(oldestMs) : start,
   };
 }

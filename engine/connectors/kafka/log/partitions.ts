@@ -33,11 +33,21 @@ export function partitionName(topic: string, partition: number): string {
  * For each partition, the first offset at or after a time, or -1 when there is none.
  * `LATEST` is where the oldest open transaction begins, or else the end.
  */
-export function listOffsets<P extends Partition>(
+export async function listOffsets<P extends Partition>(
   cluster: Cluster,
   partitions: readonly P[],
   timeMs: number,
 ): Promise<Map<P, number>> {
+  const found = await listTimedOffsets(cluster, partitions, timeMs);
+  return new Map([...found].map(([partition, { offset }]) => [partition, offset]));
+}
+
+/** Like `listOffsets`, with the timestamp of the record at each offset. */
+export function listTimedOffsets<P extends Partition>(
+  cluster: Cluster,
+  partitions: readonly P[],
+  timeMs: number,
+): Promise<Map<P, { offset: number; timeMs: number }>> {
   return askLeaders(cluster, partitions, async (connection, led) => {
     const request = [...led].map(([name, own]) => ({
       name,
@@ -49,7 +59,10 @@ export function listOffsets<P extends Partition>(
     }));
     const answer = await listOffsetsV7.api.async(connection, CONSUMER, READ_COMMITTED, request);
     return answer.topics.flatMap(({ name, partitions: found }) =>
-      found.map((each) => [partitionName(name, each.partitionIndex), Number(each.offset)]),
+      found.map((each) => [
+        partitionName(name, each.partitionIndex),
+        { offset: Number(each.offset), timeMs: Number(each.timestamp) },
+      ]),
     );
   });
 }

@@ -1,10 +1,14 @@
 // Divides a batch among partitions, and cuts it into ranges. Offsets are counted as rows, though
 // some hold none: those of control records, aborted records and compacted ones.
 import { z } from 'zod';
+import { groupBy } from '../../../group-by.ts';
 import { sum } from '../../../sum.ts';
 import type { BatchLimits, Range } from '../../source.ts';
+import type { Cluster } from '../cluster.ts';
 import type { OffsetAndEpoch } from '../log/epochs.ts';
-import type { Backlog } from './offsets.ts';
+import { fetchFrom } from '../log/fetch.ts';
+import type { Topic } from '../metadata.ts';
+import { type Backlog, withLastEpochs } from './offsets.ts';
 import { partitionName } from '../log/partitions.ts';
 
 export const extent = z.object({
@@ -25,6 +29,27 @@ export interface SizedBacklog extends Backlog {
 /** No range is cut smaller than both of these. */
 const MIN_RANGE_ROWS = 1000;
 const MIN_RANGE_BYTES = 256 * 1024;
+
+/** Kafka does not tell how many bytes lie between two offsets, so a larger backlog is sampled. */
+const UNSAMPLED_ROWS = 64;
+const SAMPLE_BYTES = 32 * 1024;
+const ASSUMED_ROW_BYTES = 1024;
+
+/** Cuts each backlog to what the batch takes of it. `left` counts the offsets after that. */
+export async function takeBatch(
+  cluster: Cluster,
+  backlogs: readonly Backlog[],
+  limits: BatchLimits,
+): Promise<{ taken: (Backlog & OffsetAndEpoch)[]; ranges: Range[]; left: number }> {
+  const waiting = await withSizes(cluster, backlogs);
+  const counts = allocateRows(waiting, limits.bytes, limits.rows ?? Infinity);
+  const taken = await withLastEpochs(
+    cluster,
+    waiting.map((each, i) => ({ ...each, to: each.from + (counts[i] ?? 0) })),
+  );
+  const left = sum(waiting.map(({ from, to }) => to - from)) - sum(counts);
+  return { taken, ranges: rangesOf(taken, limits), left };
+}
 
 /**
  * How many offsets to take of each backlog. They advance in proportion, so that partitions stay
@@ -72,4 +97,20 @@ export function rangesOf(
       extent: { ...log, from: cutAt(i), to: cutAt(i + 1) },
     }));
   });
+}
+
+/** Estimates record sizes, from a sample of each topic's longest backlog. */
+async function withSizes(cluster: Cluster, backlogs: readonly Backlog[]): Promise<SizedBacklog[]> {
+  const sizeIn = async ([topic, own]: [Topic, Backlog[]]): Promise<[Topic, number]> => {
+    if (sum(own.map(({ from, to }) => to - from)) <= UNSAMPLED_ROWS)
+      return [topic, ASSUMED_ROW_BYTES];
+    const longest = own.reduce((a, b) => (b.to - b.from > a.to - a.from ? b : a));
+    const { records } = await fetchFrom(cluster, longest, longest.from, SAMPLE_BYTES);
+    const bytes = sum(records.map(({ key, value }) => (key?.length ?? 0) + (value?.length ?? 0)));
+    return [topic, bytes > 0 ? bytes / records.length : ASSUMED_ROW_BYTES];
+  };
+  const sizes = new Map(
+    await Promise.all([...groupBy(backlogs, ({ topic }) => topic)].map(sizeIn)),
+  );
+  return backlogs.map((backlog) => ({ ...backlog, rowBytes: sizes.get(backlog.topic) ?? 0 }));
 }

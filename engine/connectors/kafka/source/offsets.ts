@@ -7,12 +7,27 @@ import type { Topic } from '../metadata.ts';
 import { type OffsetAndEpoch, findTruncations, epochsBefore, NO_EPOCH } from '../log/epochs.ts';
 import { EARLIEST, LATEST, listOffsets, type Partition, partitionsOf } from '../log/partitions.ts';
 
+/** What a replay has to know of how a topic was read. The lists are by partition. */
+const history = z.object({
+  /** Where reading began. Null if that was under an older checkpoint format. */
+  first: z.array(z.int().nullable()),
+  /** When the last offset was read, which stands for the newest timestamp once the records are gone. */
+  readAtMs: z.array(z.number()),
+  /** The same, for records that were lost with a truncated partition or a recreated topic. */
+  lostUntilMs: z.number().optional(),
+  /** How often `onDataLoss: skip` has moved offsets, and the moves of the last time. */
+  skips: z.int().optional(),
+  moves: z.array(z.object({ partition: z.int(), from: z.int(), to: z.int() })).optional(),
+});
+export type History = z.output<typeof history>;
+
 const storedTopic = z.object({
   name: z.string(),
   id: z.string(),
   /** For each partition, the next offset to read, and the leader epoch of the record before it. */
   next: z.array(z.int()),
   epochs: z.array(z.int()).default([]),
+  history: history.optional(),
 });
 export type StoredTopic = z.output<typeof storedTopic>;
 
@@ -26,6 +41,8 @@ export interface Backlog extends Partition {
   readonly to: number;
   /** The leader epoch of the record before `from`. */
   readonly epoch: number;
+  /** Whether the partition has lost records that were read, in a truncation. */
+  readonly isTruncated?: boolean;
 }
 
 export interface Backlogs {
@@ -84,7 +101,14 @@ export async function findBacklogs(
     const from = Math.max(next ?? Math.min(begin, end), first);
     const epoch = cut === undefined && from === position?.next ? position.epoch : NO_EPOCH;
     // `end` can be before `from`, if retention has since passed it or a new leader is catching up.
-    return { ...partition, first, from, to: Math.max(from, end), epoch };
+    return {
+      ...partition,
+      first,
+      from,
+      to: Math.max(from, end),
+      epoch,
+      isTruncated: cut !== undefined,
+    };
   });
   return { backlogs, losses };
 }

@@ -5,9 +5,8 @@ import type { KafkaSourceSpec, SourceSpec } from '../../../../crds/source.ts';
 import { WeirError } from '../../../errors.ts';
 import { groupBy } from '../../../group-by.ts';
 import type { Json } from '../../../json.ts';
-import { sum } from '../../../sum.ts';
 import type { ConnectorContext } from '../../context.ts';
-import { acceptLoss, HistoryMissing } from '../../data-loss.ts';
+import { acceptLoss } from '../../data-loss.ts';
 import type { Decoding } from '../../formats/decoding.ts';
 import type {
   BatchLimits,
@@ -23,30 +22,24 @@ import { startOf } from '../../start-from.ts';
 import { readStored } from '../../stored.ts';
 import { type Cluster, withRetries } from '../cluster.ts';
 import { type KafkaConnection, kafkaConnection } from '../connection.ts';
-import type { Topic } from '../metadata.ts';
-import { rangesOf, allocateRows, type SizedBacklog } from './batch.ts';
-import { fetchFrom } from '../log/fetch.ts';
+import { takeBatch } from './batch.ts';
 import { GroupOffsets } from './group-offsets.ts';
+import { historyAfter, historyOf } from './history.ts';
 import {
   type Backlog,
   storedOffset,
   type StoredTopic,
   type Backlogs,
   findBacklogs,
-  withLastEpochs,
 } from './offsets.ts';
 import { LATEST, listOffsets, partitionName, partitionsOf } from '../log/partitions.ts';
 import { type RangeReader, rangeReader } from './read.ts';
+import { planReplay, type Replay } from './replay.ts';
 import { TopicFinder } from './topics.ts';
 
-type Spec = Pick<SourceSpec, 'startFrom' | 'onDataLoss' | 'maxRowsPerTrigger'> & {
+type Spec = Pick<SourceSpec, 'startFrom' | 'onDataLoss' | 'maxRowsPerTrigger' | 'primaryKey'> & {
   readonly kafka: KafkaSourceSpec;
 };
-
-/** Kafka does not tell how many bytes lie between two offsets, so a larger backlog is sampled. */
-const UNSAMPLED_ROWS = 64;
-const SAMPLE_BYTES = 32 * 1024;
-const ASSUMED_ROW_BYTES = 1024;
 
 export class KafkaSource implements Source {
   readonly #spec: Spec;
@@ -57,6 +50,7 @@ export class KafkaSource implements Source {
   readonly #finder: TopicFinder;
   /** The end of each partition, by the `partitionName` of its topic's id. */
   #sealed: ReadonlyMap<string, number> | undefined;
+  #replay: Replay | undefined;
 
   constructor(spec: Spec, decoding: Decoding, context: ConnectorContext) {
     const { kafka } = spec;
@@ -70,30 +64,29 @@ export class KafkaSource implements Source {
   }
 
   async plan({ offset }: Position, limits: BatchLimits): Promise<SourceBatch> {
-    const { maxRowsPerTrigger = Infinity } = this.#spec;
+    const replay = this.#replay;
+    if (replay) return this.#use((cluster) => planReplay(cluster, replay, offset, limits));
     return this.#use(async (cluster) => {
       const { backlogs, losses } = await this.#findBacklogs(cluster, offset);
       const sealed = backlogs.map((backlog) => this.#upToSeal(backlog));
-      const waiting = await withSizes(cluster, sealed);
-      const counts = allocateRows(waiting, limits.bytes, maxRowsPerTrigger);
-      const taken = await withLastEpochs(
-        cluster,
-        waiting.map((each, i) => ({ ...each, to: each.from + (counts[i] ?? 0) })),
-      );
-      const left = waiting.map(({ from, to }, i) => to - from - (counts[i] ?? 0));
+      const rows = limits.rows ?? this.#spec.maxRowsPerTrigger;
+      const { taken, ranges, left } = await takeBatch(cluster, sealed, { ...limits, rows });
 
-      const reached = [...groupBy(taken, ({ topic }) => topic)].map(([topic, own]) => {
+      const nowMs = this.#context.nowMs();
+      const stored = topicsIn(offset).map((each) => ({ ...each, history: historyOf(each, nowMs) }));
+      const reached = [...groupBy(taken, ({ topic }) => topic)].map(([{ name, id }, own]) => {
         const [next, epochs] = [own.map((each) => each.next), own.map((each) => each.epoch)];
-        return { name: topic.name, id: topic.id, next, epochs };
+        const before = stored.find((each) => each.name === name);
+        return { name, id, next, epochs, history: historyAfter(before, id, own, nowMs) };
       });
       // A topic that is gone, or no longer listed, keeps its offsets in case it comes back.
-      const absent = topicsIn(offset).filter(({ name }) => !reached.some((t) => t.name === name));
+      const absent = stored.filter(({ name }) => !reached.some((t) => t.name === name));
       const all = [...reached, ...absent].sort((a, b) => (a.name < b.name ? -1 : 1));
       return {
-        ranges: rangesOf(taken, limits),
+        ranges,
         offset: { kafka: 1, topics: all },
-        hasUnread: sum(left) > 0,
-        backlogRows: sum(left),
+        hasUnread: left > 0,
+        backlogRows: left,
         losses,
         missing: this.#finder.describeMissing(),
       };
@@ -114,8 +107,18 @@ export class KafkaSource implements Source {
     });
   }
 
-  async replayTo(): Promise<void> {
-    throw new HistoryMissing('a Kafka source cannot be replayed', undefined);
+  async replayTo(end: Position, fromMs: number | undefined): Promise<void> {
+    const { kafka, startFrom, primaryKey } = this.#spec;
+    const { nowMs, timeZone } = this.#context;
+    this.#replay = {
+      ends: topicsIn(end.offset).map((each) => ({ ...each, history: historyOf(each, nowMs()) })),
+      names: kafka.topics,
+      finder: this.#finder,
+      start: startOf(startFrom, timeZone),
+      fromMs,
+      allowsCompaction: primaryKey !== undefined,
+      nowMs,
+    };
   }
 
   read(range: Range, into: ReadTarget): Promise<ReadCounts> {
@@ -168,20 +171,4 @@ export class KafkaSource implements Source {
 
 function topicsIn(offset: Json | undefined): StoredTopic[] {
   return offset === undefined ? [] : readStored(storedOffset, offset, 'Kafka').topics;
-}
-
-/** Estimates record sizes, from a sample of each topic's longest backlog. */
-async function withSizes(cluster: Cluster, backlogs: readonly Backlog[]): Promise<SizedBacklog[]> {
-  const sizeIn = async ([topic, own]: [Topic, Backlog[]]): Promise<[Topic, number]> => {
-    if (sum(own.map(({ from, to }) => to - from)) <= UNSAMPLED_ROWS)
-      return [topic, ASSUMED_ROW_BYTES];
-    const longest = own.reduce((a, b) => (b.to - b.from > a.to - a.from ? b : a));
-    const { records } = await fetchFrom(cluster, longest, longest.from, SAMPLE_BYTES);
-    const bytes = sum(records.map(({ key, value }) => (key?.length ?? 0) + (value?.length ?? 0)));
-    return [topic, bytes > 0 ? bytes / records.length : ASSUMED_ROW_BYTES];
-  };
-  const sizes = new Map(
-    await Promise.all([...groupBy(backlogs, ({ topic }) => topic)].map(sizeIn)),
-  );
-  return backlogs.map((backlog) => ({ ...backlog, rowBytes: sizes.get(backlog.topic) ?? 0 }));
 }

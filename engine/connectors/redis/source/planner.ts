@@ -2,8 +2,10 @@
 import type { SourceSpec } from '../../../../crds/source.ts';
 import type { RedisConnection } from '../../../redis/connect.ts';
 import { acceptLoss } from '../../data-loss.ts';
-import type { BatchLimits, Range } from '../../source.ts';
+import type { BatchLimits } from '../../source.ts';
+import { type PartPlanner, StreamPages } from './batch.ts';
 import { divergenceOf } from './divergence.ts';
+import { afterBreak, type History, historyOf, type StoredCursor } from './history.ts';
 import {
   BEFORE_ALL,
   type Cursor,
@@ -15,31 +17,19 @@ import {
   startOfStream,
 } from './stream.ts';
 
-/** A page of this size blocks the server for a few milliseconds. */
-const PAGE_ENTRIES = 2000;
-const PAGE_BYTES = 2 ** 20;
-const FIRST_PAGE_ENTRIES = 128;
-const MIN_RANGE_ENTRIES = 50;
-
-/** How many entries of this size to ask for at once. */
-export function pageEntries(entryBytes: number): number {
-  return Math.max(1, Math.min(PAGE_ENTRIES, Math.floor(PAGE_BYTES / entryBytes)));
-}
-
 /** Where a sealed stream ends. */
 export type StreamEnd = Pick<StreamInfo, 'lastId' | 'added'>;
 
-export class StreamPlanner {
+export class StreamPlanner implements PartPlanner {
   readonly stream: string;
   readonly losses: string[] = [];
+  readonly pages: StreamPages;
   at: Cursor;
-  count = 0;
-  bytes = 0;
+  history: History;
   readonly #key: string;
   readonly #redis: RedisConnection;
   readonly #onDataLoss: SourceSpec['onDataLoss'];
   readonly #end: StreamEnd | undefined;
-  readonly #pages: (StreamInfo['page'] & { afterId: string })[] = [];
   #last: StreamEnd = { lastId: BEFORE_ALL, added: 0 };
   #exhausted = false;
 
@@ -47,7 +37,7 @@ export class StreamPlanner {
     redis: RedisConnection,
     stream: string,
     key: string,
-    at: Cursor,
+    at: StoredCursor,
     end: StreamEnd | undefined,
     onDataLoss: SourceSpec['onDataLoss'],
   ) {
@@ -55,6 +45,8 @@ export class StreamPlanner {
     this.stream = stream;
     this.#key = key;
     this.at = at;
+    this.history = historyOf(at);
+    this.pages = new StreamPages(stream);
     this.#end = end;
     this.#onDataLoss = onDataLoss;
   }
@@ -70,17 +62,10 @@ export class StreamPlanner {
     await this.#validate(await inspectStream(this.#redis, this.#key, this.at), false);
   }
 
-  async advance(mostEntries: number, { bytes: mostBytes, readers }: BatchLimits): Promise<void> {
+  async advance(mostEntries: number, batchLimits: BatchLimits): Promise<void> {
     const wanted = Math.min(mostEntries, this.backlog);
-    const evenPage =
-      readers > 1 ? Math.max(MIN_RANGE_ENTRIES, Math.ceil(wanted / readers / 8)) : wanted;
-    while (this.count < wanted && this.bytes < mostBytes && this.backlog > 0) {
-      const fitting = this.count > 0 ? pageEntries(this.bytes / this.count) : FIRST_PAGE_ENTRIES;
-      const limits = {
-        lastId: this.#end?.lastId ?? '+',
-        count: Math.min(wanted - this.count, evenPage, fitting),
-        bytes: Math.min(mostBytes - this.bytes, PAGE_BYTES),
-      };
+    for (let size; this.backlog > 0 && (size = this.pages.nextLimits(wanted, batchLimits));) {
+      const limits = { ...size, lastId: this.#end?.lastId ?? '+' };
       const info = await inspectStream(this.#redis, this.#key, this.at, limits);
       const { page } = info;
       const short = page.count < limits.count && page.bytes < limits.bytes;
@@ -88,34 +73,15 @@ export class StreamPlanner {
       if (!(await this.#validate(info, sawAll))) continue;
       this.#exhausted = short;
       if (page.count === 0) return;
-      this.#pages.push({ ...page, afterId: this.at.id });
+      this.pages.add(this.at.id, page);
       this.at = {
         ...this.at,
         id: page.id,
         digest: page.digest,
         passed: this.at.passed + page.count,
       };
-      this.count += page.count;
-      this.bytes += page.bytes;
+      this.history = { ...this.history, count: this.history.count + page.count };
     }
-  }
-
-  ranges(readers: number): Range[] {
-    const shares = Math.max(1, Math.min(readers, Math.floor(this.count / MIN_RANGE_ENTRIES)));
-    const extents: { afterId: string; lastId: string; count: number; bytes: number }[] = [];
-    let before = 0;
-    for (const { afterId, id, count, bytes } of this.#pages) {
-      const share = Math.floor(((before + bytes / 2) / this.bytes) * shares);
-      const open = share < extents.length ? extents.pop() : undefined;
-      extents.push({
-        afterId: open?.afterId ?? afterId,
-        lastId: id,
-        count: count + (open?.count ?? 0),
-        bytes: bytes + (open?.bytes ?? 0),
-      });
-      before += bytes;
-    }
-    return extents.map(({ bytes, ...extent }) => ({ partition: this.stream, bytes, extent }));
   }
 
   /**
@@ -129,8 +95,11 @@ export class StreamPlanner {
     if (divergence === 'replaced') {
       this.#reportLoss(`was replaced after it was read up to ${id}`);
       this.at = startOfStream(info);
-      this.#pages.length = this.count = this.bytes = 0;
+      const count = this.history.count - this.pages.count;
+      this.history = afterBreak({ ...this.history, count }, id, this.at.id);
+      this.pages.clear();
     } else if (divergence) {
+      this.history = afterBreak(this.history, id, id);
       if (divergence === 'rewritten')
         this.#reportLoss(`was deleted or replaced after it was read up to ${id}`);
       else

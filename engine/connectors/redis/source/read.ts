@@ -8,7 +8,7 @@ import { isSame } from '../../formats/message-lines.ts';
 import { type Message, MessageDecoder } from '../../formats/messages.ts';
 import { type Page, readPages } from '../../pages.ts';
 import type { Range, ReadCounts, ReadTarget } from '../../source.ts';
-import { pageEntries } from './planner.ts';
+import { pageEntries } from './batch.ts';
 
 const extent = z.object({ afterId: z.string(), lastId: z.string(), count: z.number() });
 

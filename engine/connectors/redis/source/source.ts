@@ -5,7 +5,6 @@ import type { RedisConnection } from '../../../redis/connect.ts';
 import { keyIn } from '../../../redis/namespaces.ts';
 import { sum } from '../../../sum.ts';
 import type { ConnectorContext } from '../../context.ts';
-import { HistoryMissing } from '../../data-loss.ts';
 import type { Decoding } from '../../formats/decoding.ts';
 import type { LazyConnection } from '../../connection.ts';
 import { namespaceOf, redisConnection } from '../connection.ts';
@@ -20,20 +19,24 @@ import type {
 } from '../../source.ts';
 import { startOf } from '../../start-from.ts';
 import { readStored } from '../../stored.ts';
+import { allocate } from './batch.ts';
+import { storedCursor, withNewHistory } from './history.ts';
 import { type RangeReader, rangeReader } from './read.ts';
+import { planReplay, type Replay } from './replay.ts';
 import {
   BEFORE_ALL,
   type Cursor,
-  cursor,
   cursorAfter,
   inspectStream,
+  lastIdBefore,
   startOfStream,
 } from './stream.ts';
 import { type StreamEnd, StreamPlanner } from './planner.ts';
 
-const offset = z.object({ redis: z.literal(1), streams: z.array(z.tuple([z.string(), cursor])) });
-
-const HIGHEST_SEQUENCE = 2n ** 64n - 1n;
+const offset = z.object({
+  redis: z.literal(1),
+  streams: z.array(z.tuple([z.string(), storedCursor])),
+});
 
 type RedisSourceSpec = SourceSpec & { readonly redis: NonNullable<SourceSpec['redis']> };
 
@@ -43,6 +46,7 @@ export class RedisSource implements Source {
   readonly #readRange: RangeReader;
   readonly #connection: LazyConnection<RedisConnection>;
   #ends: ReadonlyMap<string, StreamEnd> | undefined;
+  #replay: Replay | undefined;
 
   constructor(spec: RedisSourceSpec, decoding: Decoding, context: ConnectorContext) {
     this.#spec = spec;
@@ -52,12 +56,15 @@ export class RedisSource implements Source {
   }
 
   async plan(position: Position, limits: BatchLimits): Promise<SourceBatch> {
+    const replay = this.#replay;
+    if (replay) return this.#connection.use((redis) => planReplay(redis, replay, position, limits));
     const isFirst = position.offset === undefined;
     const cursors = new Map(isFirst ? [] : readStored(offset, position.offset, 'Redis').streams);
     const planners = await this.#connection.use(async (redis) => {
       const begin = async (stream: string): Promise<StreamPlanner> => {
         const key = this.#keyOf(stream);
-        const at = cursors.get(stream) ?? (await this.#firstCursor(redis, key, isFirst));
+        const at =
+          cursors.get(stream) ?? withNewHistory(await this.#firstCursor(redis, key, isFirst));
         const { onDataLoss } = this.#spec;
         const planner = new StreamPlanner(
           redis,
@@ -75,9 +82,9 @@ export class RedisSource implements Source {
       return begun;
     });
 
-    for (const { stream, at } of planners) cursors.set(stream, at);
+    for (const { stream, at, history } of planners) cursors.set(stream, { ...at, history });
     return {
-      ranges: planners.flatMap((planner) => planner.ranges(limits.readers)),
+      ranges: planners.flatMap((planner) => planner.pages.ranges(limits.readers)),
       offset: { redis: 1, streams: [...cursors] },
       hasUnread: planners.some((planner) => planner.backlog > 0),
       backlogRows: sum(planners.map(({ backlog }) => backlog)),
@@ -95,8 +102,15 @@ export class RedisSource implements Source {
     });
   }
 
-  async replayTo(): Promise<void> {
-    throw new HistoryMissing('a Redis source cannot be replayed', undefined);
+  async replayTo(end: Position, fromMs: number | undefined): Promise<void> {
+    const { redis, startFrom } = this.#spec;
+    this.#replay = {
+      ends: readStored(offset, end.offset ?? null, 'Redis').streams,
+      keys: new Map(redis.streams.map((stream) => [stream, this.#keyOf(stream)])),
+      start: startOf(startFrom, this.#context.timeZone),
+      fromMs,
+      counted: new Map(),
+    };
   }
 
   read(range: Range, into: ReadTarget): Promise<ReadCounts> {
@@ -115,31 +129,11 @@ export class RedisSource implements Source {
     if (start === 'earliest' || start < 1) return startOfStream(info);
     // If `startFrom` is after the last entry, everything that is added from now on is read.
     if (start > Number.parseInt(info.lastId)) return cursorAfter(redis, stream, info.lastId);
-    return cursorAfter(redis, stream, `${Math.ceil(start) - 1}-${HIGHEST_SEQUENCE}`);
+    return cursorAfter(redis, stream, lastIdBefore(start));
   }
 
   /** A stream's key. Offsets and rows use its name, so they stay valid if the key is moved. */
   #keyOf(stream: string): string {
     return keyIn(namespaceOf(this.#spec.redis, this.#context), stream);
-  }
-}
-
-/** Divides the limits among streams in proportion to their backlogs, oldest cursor first. */
-async function allocate(
-  planners: readonly StreamPlanner[],
-  mostRows: number,
-  limits: BatchLimits,
-): Promise<void> {
-  const waiting = planners
-    .filter((planner) => planner.backlog > 0)
-    .sort((a, b) => Number.parseInt(a.at.id) - Number.parseInt(b.at.id));
-  let backlog = sum(waiting.map((planner) => planner.backlog));
-  let [rows, bytes] = [mostRows, limits.bytes];
-  for (const planner of waiting) {
-    const part = planner.backlog / backlog;
-    backlog -= planner.backlog;
-    await planner.advance(Math.ceil(rows * part), { bytes: bytes * part, readers: limits.readers });
-    rows -= planner.count;
-    bytes -= planner.bytes;
   }
 }

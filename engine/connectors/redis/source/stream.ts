@@ -10,6 +10,7 @@ import { loadScript } from '../../../redis/script.ts';
 const inspect = loadScript(new URL('inspect.lua', import.meta.url));
 
 export const BEFORE_ALL = '0-0';
+const HIGHEST_SEQUENCE = 2n ** 64n - 1n;
 
 export const cursor = z.object({
   /** The last entry that was read or passed over. */
@@ -46,11 +47,18 @@ const streamInfo = z.object({
 });
 export type StreamInfo = z.output<typeof streamInfo>;
 
+export interface PageLimits {
+  /** The last id to take, or `+`. */
+  readonly lastId: string;
+  readonly count: number;
+  readonly bytes: number;
+}
+
 export async function inspectStream(
   redis: RedisConnection,
   stream: string,
   { id, origin }: Pick<Cursor, 'id' | 'origin'>,
-  { lastId, count, bytes } = { lastId: '+', count: 0, bytes: 0 },
+  { lastId, count, bytes }: PageLimits = { lastId: '+', count: 0, bytes: 0 },
 ): Promise<StreamInfo> {
   const args = [id, lastId, count, Math.ceil(bytes), origin?.id ?? BEFORE_ALL];
   const answer = await redis.run(stream, (client) =>
@@ -66,6 +74,11 @@ export async function inspectStream(
 export function isAfter(a: string, b: string): boolean {
   const sortable = (id: string): string => id.replace(/\d+/g, (part) => part.padStart(20, '0'));
   return sortable(a) > sortable(b);
+}
+
+/** The highest id that an entry from before this time can have. */
+export function lastIdBefore(timeMs: number): string {
+  return timeMs < 1 ? BEFORE_ALL : `${Math.ceil(timeMs) - 1}-${HIGHEST_SEQUENCE}`;
 }
 
 export function hasEntriesUpTo({ firstId }: StreamInfo, id: string): boolean {
@@ -105,13 +118,22 @@ export async function cursorAfter(
   const info = await inspectStream(redis, stream, { id });
   const { added, lastId, deletedId, digest } = info;
   if (!hasEntriesUpTo(info, id)) return { ...startOfStream(info), id };
-  let ahead = 0;
-  for (let at = id; isAfter(lastId, at);) {
+  return { id, passed: added - (await countEntries(redis, stream, id, lastId)), digest, deletedId };
+}
+
+export async function countEntries(
+  redis: RedisConnection,
+  stream: string,
+  afterId: string,
+  lastId: string,
+): Promise<number> {
+  let count = 0;
+  for (let at = afterId; isAfter(lastId, at);) {
     const limits = { lastId, count: COUNTING_PAGE, bytes: Number.MAX_SAFE_INTEGER };
     const { page } = await inspectStream(redis, stream, { id: at }, limits);
     if (page.count === 0) break;
-    ahead += page.count;
+    count += page.count;
     at = page.id;
   }
-  return { id, passed: added - ahead, digest, deletedId };
+  return count;
 }

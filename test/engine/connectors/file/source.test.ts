@@ -29,6 +29,7 @@ for (const [name, [format, write]] of Object.entries(WRITERS)) {
       settings: { file: { path: '.' }, format },
       context: { folder },
       add: (ids) => void put(folder, `${++files}`, write(ids)),
+      dropOldest: () => rmSync(join(folder, '1')),
     };
   });
 }

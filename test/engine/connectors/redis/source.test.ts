@@ -1,9 +1,9 @@
 import fc from 'fast-check';
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { startCluster } from '../../../support/redis-topologies.ts';
 import { startRedis } from '../../../support/redis.ts';
 import { sourceContract } from '../source-contract.ts';
-import { count, idsOf, Run } from '../source-harness.ts';
+import { count, idsOf, Replay, replayed, Run } from '../source-harness.ts';
 
 let redis;
 beforeAll(async () => {
@@ -31,10 +31,12 @@ sourceContract(
   'Redis',
   () => {
     const stream = newStream();
+    let entries = 0;
     return {
       settings: { redis: { streams: [stream] } },
       context: { checkpointUrl: redis.url },
-      add: (ids) => add(stream, ids),
+      add: (ids) => add(stream, ids, () => `${++entries}-0`),
+      dropOldest: (length) => redis.client.xtrim(stream, 'MAXLEN', entries - length),
     };
   },
   { begin: () => redis.kill(), end: () => redis.restart().then(() => redis.client.ping()) },
@@ -316,6 +318,68 @@ test('a range that was trimmed after it was planned is not read short', async ()
   const { ranges } = await run.plan();
   await redis.client.xtrim(stream, 'MAXLEN', 2);
   await expect(run.read(ranges)).rejects.toMatchObject({ reason: 'InputChanged' });
+});
+
+describe('a replay', () => {
+  async function readFour(settings = {}) {
+    const stream = newStream();
+    await add(stream, count(6, 1), numbered);
+    const run = await start([stream], { maxRowsPerTrigger: 4, ...settings });
+    await run.batch();
+    return { stream, run };
+  }
+
+  test.each([
+    ['deleted', (s) => redis.client.xdel(s, '3-1'), 4, [4]],
+    ['all trimmed', (s) => redis.client.xtrim(s, 'MAXLEN', 0), 5, []],
+    ['removed with their stream', refill([]), 5, []],
+    ['replaced under the same ids', refill(count(6, 11), (id) => `${id - 10}-1`), 5, []],
+  ])('misses entries that were %s', async (_, change, fromMs, rest) => {
+    const { stream, run } = await readFour();
+    await change(stream);
+    const { message, sinceMs } = await (await Replay.of(run)).refusal();
+    expect([message, sinceMs]).toEqual([expect.stringContaining(stream), fromMs]);
+    expect(idsOf(await replayed(run, { fromMs }))).toEqual(rest);
+  });
+
+  test('misses a stream that the spec no longer names', async () => {
+    const { run } = await readFour();
+    const replay = await Replay.of(run, { redis: { url: redis.url, streams: [newStream()] } });
+    expect((await replay.refusal()).message).toContain('no longer names it');
+  });
+
+  test('does not need the entries that were lost before they were read', async () => {
+    const { stream, run } = await readFour({ onDataLoss: 'skip' });
+    await redis.client.xdel(stream, '5-1');
+    expect(idsOf(await replayed(run))).toEqual([1, 2, 3, 4]);
+    await run.drain();
+    expect(idsOf(await replayed(run, {}, { bytes: 1 }))).toEqual([1, 2, 3, 4, 6]);
+  });
+
+  test('follows a stream that was replaced only if it had caught up', async () => {
+    const { stream, run } = await readFour({ onDataLoss: 'skip' });
+    const [behind, past] = [await Replay.of(run), await Replay.of(run)];
+    await behind.batch({ rows: 3 });
+    await past.drain();
+    await refill([11, 12], numbered)(stream);
+    await run.drain();
+    for (const replay of [behind, past]) await replay.follow();
+    expect(idsOf(await past.drain())).toEqual([11, 12]);
+    expect((await behind.refusal()).sinceMs).toBe(5);
+    await (await Replay.of(run)).refusal();
+    expect(idsOf(await replayed(run, { fromMs: 5 }))).toEqual([11, 12]);
+  });
+
+  test('of an older format needs an untrimmed stream that was read from its start', async () => {
+    const { stream, run } = await readFour();
+    delete run.position.offset.streams[0][1].history;
+    expect(idsOf(await replayed(run))).toEqual([1, 2, 3, 4]);
+    await run.drain();
+    expect(idsOf(await replayed(run))).toEqual(count(6, 1));
+    expect((await (await Replay.of(run, { startFrom: 'latest' })).refusal()).sinceMs).toBe(1);
+    await redis.client.xtrim(stream, 'MAXLEN', 5);
+    expect((await (await Replay.of(run)).refusal()).sinceMs).toBe(3);
+  });
 });
 
 test('a key that is no stream is named', async () => {
