@@ -99,9 +99,10 @@ const piece = z.object({
   moreSegments: z.array(segmentRef).optional(),
   /**
    * With `changes`, the last column says whether a row is an insert or a delete. With `complete`,
-   * the rows are of a whole result, and there may be none.
+   * the rows are of a whole result, and there may be none. A `difference` has no rows yet: its
+   * segments are a recipe for a piece of `changes`, and the state that this is computed from.
    */
-  kind: z.enum(['changes', 'complete']).optional(),
+  kind: z.enum(['changes', 'complete', 'difference']).optional(),
   /** When the piece was committed, which bounds how long ago a sink can have written it. */
   madeAtMs: z.number().optional(),
 });
@@ -117,10 +118,37 @@ const sink = z.object({
   pieces: z.number(),
   undelivered: z.array(piece),
   receipts: z.array(receipt).optional(),
-  /** Whether a sink that mirrors was sent the whole result. If not, the next batch sends it. */
+  /** Whether it was sent the whole result. If that is false, or a mirror lacks it, the next batch sends it. */
   isFilled: z.boolean().optional(),
+  /** The Plans before the present one that wrote final rows to it, which a rebuild may have to delete. */
+  earlierPlans: z.array(segmentRef).optional(),
+  /** For a sink that takes final rows as `changes`: the sum of their hashes, in decimal. */
+  checksum: z.string().optional(),
 });
 export type SinkRecord = z.output<typeof sink>;
+
+/** A Plan that reads the sources again. Its operators' tables are in the same layers as the live ones'. */
+const replay = z.object({
+  plan: segmentRef,
+  sources: z.array(source),
+  watermarks: z.array(watermark),
+  steps: z.array(step),
+  /** By sink, as in a sink's own record. */
+  checksums: z.record(z.string(), z.string()),
+  /** How many rows it has read, and on how many a step failed. */
+  rows: z.number(),
+  failedRows: z.number(),
+});
+export type ReplayRecord = z.output<typeof replay>;
+
+const rebuild = z.object({
+  /** A digest of what it replays. A spec that gives the same one takes it up. */
+  key: z.string(),
+  startedAtMs: z.number(),
+  /** That of the new Plan comes first. */
+  replays: z.array(replay),
+});
+export type RebuildRecord = z.output<typeof rebuild>;
 
 const restore = z.object({
   snapshot: z.string(),
@@ -162,6 +190,7 @@ const commitRecord = z.object({
   steps: z.array(step),
   state,
   sinks: z.array(sink),
+  rebuild: rebuild.optional(),
   /**
    * Sinks that were down at a fresh start, so their markers are unchecked. They have been sent
    * nothing, so any marker that they have is ahead of this checkpoint.
@@ -229,19 +258,21 @@ export function decodeCommit(text: string): CommitRecord {
   }
 }
 
-export function segmentsOf({
-  plan,
-  sources,
-  state: { layers },
-  sinks,
-}: CommitRecord): SegmentRef[] {
+export function segmentsOf({ plan, sources, state, sinks, rebuild }: CommitRecord): SegmentRef[] {
+  const replays = rebuild?.replays ?? [];
+  const ledgers = [sources, ...replays.map((each) => each.sources)]
+    .flat()
+    .map(({ ledger }) => ledger);
   return [
     ...(plan ? [plan] : []),
-    ...sources.flatMap(({ ledger }) => ledger.segments),
-    ...layers.flatMap(({ segments }) => segments),
+    ...[...ledgers, ...state.layers].flatMap(({ segments }): { segment: SegmentRef }[] => segments),
   ]
     .map(({ segment }) => segment)
-    .concat(sinks.flatMap(({ undelivered }) => undelivered.flatMap(segmentsOfPiece)));
+    .concat(
+      replays.map((each) => each.plan),
+      sinks.flatMap(({ earlierPlans = [] }) => earlierPlans),
+      sinks.flatMap(({ undelivered }) => undelivered.flatMap(segmentsOfPiece)),
+    );
 }
 
 export function segmentsOfPiece({ segment, moreSegments = [] }: PieceRecord): SegmentRef[] {

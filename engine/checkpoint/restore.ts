@@ -127,16 +127,24 @@ function restored(
   return {
     ...snapshot,
     pinned: undefined,
+    rebuild: undefined,
     lineage: attempt,
     plan: snapshot.plan && { ...snapshot.plan, restored: true },
     state: { ...snapshot.state, version: attempt, nextRowId },
-    sinks: snapshot.sinks.map((sink) =>
-      withoutDelivered(sink, known.find((each) => each.sink === sink.name)?.pieces ?? 0),
-    ),
+    sinks: snapshot.sinks.map((sink) => ({
+      ...withoutDelivered(sink, known.find((each) => each.sink === sink.name)?.pieces ?? 0),
+      earlierPlans: plansThatWrote(head, sink.name),
+    })),
     owners: head.owners,
     lastUpgrade: head.lastUpgrade,
     restores,
   };
+}
+
+/** A restore leaves the destination as it is, with the rows of the Plan that it ends. */
+function plansThatWrote({ plan, sinks }: CommitRecord, name: string): SegmentRef[] {
+  const { earlierPlans = [] } = sinks.find((sink) => sink.name === name) ?? {};
+  return plan ? [...earlierPlans, plan.segment] : earlierPlans;
 }
 
 /**
@@ -157,7 +165,7 @@ async function copyInto(
   attempt: string,
   { from, source, commit }: Restore,
 ): Promise<CommitRecord> {
-  const copy = structuredClone({ ...commit, sinks: [] });
+  const copy = structuredClone({ ...commit, sinks: [], rebuild: undefined });
   for (const [index, segment] of segmentsOf(copy).entries()) {
     const name = `${attempt}.copy-${index}`;
     Object.assign(segment, await writeSegment(checkpoint, name, chunksOf(source, segment, from)));

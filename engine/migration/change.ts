@@ -5,12 +5,15 @@ import type { MigrationSpec } from '../../crds/migration.ts';
 import type { CommitRecord } from '../checkpoint/commit-record.ts';
 import { isChanging, type Plan } from '../plan/plan.ts';
 import { sameName } from '../sql/columns.ts';
+import { historiesOf, type SinkHistory } from './corrections.ts';
 import { type Applied, asApplied, pendingAmong, reusedIds } from './entries.ts';
 import { lostStateConflicts } from './lost-state.ts';
 import { matchOperators } from './matching.ts';
 import { changeOperator, type OperatorChange } from './operator-change.ts';
 import { identitiesOf } from './operator-identity.ts';
-import { type MigrationContext, OperatorMigration } from './operator-migration.ts';
+import { isAmong, type MigrationContext, OperatorMigration } from './operator-migration.ts';
+import { rebuildScope } from './rebuild-scope.ts';
+import { planRebuild, type Rebuild } from './rebuild.ts';
 import { amended, type Conflict, refusal } from './refusal.ts';
 import { Sandbox } from './sandbox.ts';
 import { changeSinks, type SinkChange } from './sinks.ts';
@@ -27,6 +30,9 @@ export interface Change {
   readonly discarded: readonly string[];
   readonly sources: readonly SourceChange[];
   readonly sinks: readonly SinkChange[];
+  readonly histories: readonly SinkHistory[];
+  /** Set if the switch has to wait for a replay of the sources. */
+  readonly rebuild: Rebuild | undefined;
   /** The entries that it applies. At a first start they are only recorded. */
   readonly applies: Applied;
   /** Whether the stored hashes are those of another version of DuckDB. */
@@ -66,6 +72,7 @@ export function contextOf(stored: Plan, plan: Plan, hashedBy = duckdbVersion()):
     plan,
     sandbox: new Sandbox(plan.spec.timeZone),
     discardedSources: [],
+    rebuilt: [],
     identities: { stored: identitiesOf(stored), plan: identitiesOf(plan) },
     hashIsStale: hashedBy !== duckdbVersion(),
   };
@@ -78,10 +85,16 @@ async function evaluate(
 ): Promise<{ change: Change; conflicts: Conflict[] }> {
   const { stored, plan, hashIsStale } = base;
   const pending = pendingAmong(entries, applied);
-  const context = { ...base, discardedSources: pending.flatMap(({ source }) => source ?? []) };
-  const matching = matchOperators(context, pending);
-  const { sources, conflicts: ofSources } = changeSources(stored, plan, pending);
-  const sinks = await changeSinks(context);
+  const scope = rebuildScope(stored, plan, pending);
+  const carrying = pending.filter(({ rebuild, renamedFrom }) => !rebuild || renamedFrom);
+  const context = {
+    ...base,
+    discardedSources: carrying.flatMap(({ source }) => source ?? []),
+    rebuilt: [...scope.names, ...scope.lacking.map(({ name }) => name)],
+  };
+  const matching = matchOperators(context, carrying);
+  const { sources, conflicts: ofSources } = changeSources(stored, plan, carrying);
+  const carriedSinks = await changeSinks(context);
   const ofSteps: OperatorChange[] = [];
   const migrations: OperatorMigration[] = [];
   for (const match of matching.matches) {
@@ -89,10 +102,18 @@ async function evaluate(
     ofSteps.push(change);
     if (migration) migrations.push(migration);
   }
-  const ofSinks = sinks.flatMap(({ operator }) => operator ?? []);
-  const operators = withBackfills(context, [...ofSteps, ...ofSinks]);
+  const ofSinks = carriedSinks.flatMap(({ operator }) => operator ?? []);
+  const emptied = pending.flatMap(({ step, discard }) => (discard && step) ?? []);
+  const { rebuild, sinks, ...planned } = planRebuild(context, scope, emptied, {
+    operators: withBackfills(context, [...ofSteps, ...ofSinks]),
+    sources,
+    sinks: carriedSinks,
+  });
+  const operators = planned.operators;
   const conflicts = [
     ...reusedIds(entries, applied),
+    ...scope.conflicts,
+    ...planned.conflicts,
     ...matching.conflicts,
     ...ofSources,
     ...(await lostStateConflicts(context, matching)),
@@ -102,8 +123,10 @@ async function evaluate(
 
   const discarded = matching.stored
     .filter(({ node, discardedWith }) => discardedWith && node.kind !== 'upsert')
+    .filter(({ names: [name] }) => !isAmong(context.rebuilt, name))
     .map(({ node }) => operatorTitle(stored, node));
   const changesState =
+    rebuild !== undefined ||
     discarded.length > 0 ||
     sources.some(({ outcome }) => outcome === 'discarded' || outcome === 'dropped') ||
     sinks.some(({ retracts }) => retracts) ||
@@ -114,7 +137,17 @@ async function evaluate(
     );
   const applies = asApplied(pending);
   return {
-    change: { operators, discarded, sources, sinks, applies, hashIsStale, changesState },
+    change: {
+      operators,
+      discarded,
+      sources,
+      sinks,
+      histories: historiesOf(context),
+      rebuild,
+      applies,
+      hashIsStale,
+      changesState,
+    },
     conflicts,
   };
 }

@@ -1,6 +1,6 @@
 // A Change in words, for `weir plan`.
 import { isChanging, type Plan } from '../plan/plan.ts';
-import { sameName } from '../sql/columns.ts';
+import { findNamed, sameName } from '../sql/columns.ts';
 import type { Change } from './change.ts';
 import type { OperatorChange } from './operator-change.ts';
 import type { SinkChange } from './sinks.ts';
@@ -39,17 +39,31 @@ export function describeChange(plan: Plan, change: Change): string {
     ...steps,
     ...[...dropped].map((title) => `step ${title}: its stored state is dropped`),
     ...change.sinks.map((sink) => `sink ${sink.name}: ${deliveryOf(change, sink)}`),
+    ...(change.rebuild?.uncorrected ?? []).map(
+      (name) =>
+        `sink ${name}: is append-only, so what it was sent stays, and it gets nothing again`,
+    ),
     ...(ids ? [`migrations to apply: ${ids}`] : []),
   ].join('\n');
 }
 
-function linesOf({ operators }: Change, { name, outcome }: SourceChange): string[] {
+function linesOf({ operators, rebuild }: Change, { name, outcome }: SourceChange): string[] {
   const table = operators.find(({ node }) => node.kind === 'upsert' && node.step === name);
-  const text = table ? OFFSETS[outcome].replace('offsets', 'offsets and rows') : OFFSETS[outcome];
-  return [`source ${name}: ${text}`, ...(table?.notes ?? []).map((note) => `  - ${note}`)];
+  const hasRows = table && !table.isReplayed;
+  const text = hasRows ? OFFSETS[outcome].replace('offsets', 'offsets and rows') : OFFSETS[outcome];
+  const notes = [...(table?.notes ?? [])];
+  const replayed = rebuild?.replay.reads.includes(name) && findNamed(rebuild.sources, name);
+  if (replayed) {
+    const { from: start = 'its start', lacking } = replayed;
+    const cause = lacking ? `, since its table has not stored ${lacking.join(', ')}` : '';
+    notes.push(`it is replayed from ${start}${cause}`);
+  }
+  return [`source ${name}: ${text}`, ...notes.map((note) => `  - ${note}`)];
 }
 
-function outcomeOf({ node, stored, storedTitle, rewrite, backfill }: OperatorChange): string {
+function outcomeOf(change: OperatorChange): string {
+  const { node, stored, storedTitle, rewrite, backfill, isReplayed } = change;
+  if (isReplayed) return `rebuilt from the replay${backfill ? ' and the checkpoint' : ''}`;
   if (backfill && isRebuildable(node)) return REBUILT;
   if (!stored) {
     const isMixed = isChanging(node) && node.inputs.some(({ mode }) => mode !== 'append');
@@ -61,7 +75,13 @@ function outcomeOf({ node, stored, storedTitle, rewrite, backfill }: OperatorCha
   return `state ${rewrite.some(({ merge }) => merge) ? 'merged' : 'kept and rewritten'}${from}`;
 }
 
-function deliveryOf({ operators }: Change, { operator, retracts, resends }: SinkChange): string {
+function deliveryOf({ operators }: Change, sink: SinkChange): string {
+  const { operator, retracts, resends, correction } = sink;
+  if (correction?.rows === 'log')
+    return 'is corrected, in its closed windows and other final rows too';
+  if (correction?.rows && !correction.isWhole) return 'gets the difference';
+  if (resends && !operator) return 'gets the whole result';
+  if (correction) return 'gets the whole result, and a delete for each row that has left';
   const { stored, backfill } = operators.find(({ node }) => node === operator?.node) ?? {};
   if (retracts)
     return `gets a delete for each row that it has, and then ${operator ? 'the whole result' : 'new rows'}`;

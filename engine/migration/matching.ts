@@ -6,7 +6,7 @@ import type { MigrationSpec } from '../../crds/migration.ts';
 import { isChanging, isOperation, type Plan, type StatefulOperation } from '../plan/plan.ts';
 import { findNamed, sameName } from '../sql/columns.ts';
 import { spellingOf } from './identity.ts';
-import type { MigrationContext } from './operator-migration.ts';
+import { isAmong, type MigrationContext } from './operator-migration.ts';
 import { type Conflict, invalidEntry } from './refusal.ts';
 import { whyUnfit } from './sources.ts';
 import {
@@ -42,6 +42,8 @@ export function matchOperators(
 ): Matching {
   const { stored: old, plan } = context;
   const { stored, conflicts } = renameAndDiscard(old, plan, pending);
+  for (const each of stored)
+    if (isAmong(context.rebuilt, each.names[0])) each.discardedWith = 'step';
   const pairs = pairUp(context, stored);
   const operators = stepOperators(plan);
   const operatorsNamed = (name: string): StatefulOperation[] => {

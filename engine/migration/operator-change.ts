@@ -23,6 +23,8 @@ export interface OperatorChange {
   readonly storedTitle?: string;
   /** How its tables are made, unless the stored ones serve as they are. Those left out are empty. */
   readonly rewrite?: readonly TableRewrite[] | undefined;
+  /** Whether it takes its state from the replay of a rebuild. */
+  readonly isReplayed?: boolean;
   /** Whether its first batch reads its changing inputs whole. */
   readonly backfill?: boolean;
   readonly notes: readonly string[];

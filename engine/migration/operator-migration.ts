@@ -23,6 +23,8 @@ export interface MigrationContext {
   readonly sandbox: Sandbox;
   /** The names of the sources that the entries discard. */
   readonly discardedSources: Names;
+  /** The steps and sources that are rebuilt, and so carry no state over. */
+  readonly rebuilt: Names;
   /** Of each Plan's relations, by their definitions alone. */
   readonly identities: Readonly<Record<'stored' | 'plan', Identities>>;
   /** Whether the stored hashes are those of another version of DuckDB. */

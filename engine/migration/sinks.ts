@@ -15,13 +15,24 @@ import { isSinkCopy } from './stored-operators.ts';
 import type { TableRewrite } from './table-rewrite.ts';
 import { isWidened, widenedSql } from './widening.ts';
 
+export interface Correction {
+  /** The replay's operator that has the new rows. Undefined if a backfill sends them. */
+  readonly rows: 'copy' | 'log' | undefined;
+  /** The stored copy of what the sink holds, unless that goes on and sends its own deletes. */
+  readonly stored: Materialize | undefined;
+  /** Whether the sink gets the new rows that it already has, too. */
+  readonly isWhole: boolean;
+}
+
 export interface SinkChange {
   readonly name: string;
   /** What becomes of its Materialize, if the new Plan has one for it. */
   readonly operator?: OperatorChange | undefined;
   /** The stored Materialize whose rows the sink first gets as deletes, in their old columns. */
-  readonly retracts?: Materialize;
-  /** Whether a mirror gets every row again, changed or not. */
+  readonly retracts?: Materialize | undefined;
+  /** What a rebuild sends it. */
+  readonly correction?: Correction;
+  /** Whether it gets every row of the present result again, changed or not. */
   readonly resends?: boolean;
   /** Whether the whole result takes the place of its undelivered output. */
   readonly restarts?: boolean;
@@ -32,7 +43,7 @@ interface Sink extends SinkPlan {
   readonly copy: Materialize | undefined;
 }
 
-/** One for each sink that has a Materialize in either Plan. Throws if one cannot follow the change. */
+/** One for each sink that has a Materialize in either Plan, or is new to a result. Throws if one cannot follow the change. */
 export async function changeSinks(context: MigrationContext): Promise<SinkChange[]> {
   const stored = sinksOf(context.stored);
   const changes: SinkChange[] = [];
@@ -40,6 +51,8 @@ export async function changeSinks(context: MigrationContext): Promise<SinkChange
     const old = stored.find(({ name }) => name === next.name);
     if (old?.copy) changes.push(await changeSink(context, old, old.copy, next));
     else if (next.copy) changes.push(startEmpty(next));
+    else if (!old && ['update', 'complete'].includes(next.mode))
+      changes.push({ name: next.name, resends: true });
   }
   return changes;
 }
@@ -119,7 +132,7 @@ function keyOf({ spec }: Sink): string {
 }
 
 /** Credentials and options do not count, and nor does an address in a Secret, which planning cannot see. */
-function isElsewhere(a: SinkSpec, b: SinkSpec): boolean {
+export function isElsewhere(a: SinkSpec, b: SinkSpec): boolean {
   const [before, after] = [serversOf(a), serversOf(b)];
   const isOtherServer = before && after && !before.some((server) => after.includes(server));
   return isOtherServer === true || !isDeepStrictEqual(placeOf(a), placeOf(b));

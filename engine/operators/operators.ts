@@ -19,6 +19,7 @@ import { orderedOverOperator } from './ordered-over.ts';
 import { processOperator } from './process.ts';
 import { reassembleOperator } from './reassemble.ts';
 import { sessionOperator } from './session.ts';
+import { sinkLogOperator } from './sink-log.ts';
 
 export function operatorFor(node: Operation): Operator {
   switch (node.kind) {
@@ -42,6 +43,8 @@ export function operatorFor(node: Operation): Operator {
       return processOperator(node);
     case 'reassemble':
       return reassembleOperator(node);
+    case 'sinkLog':
+      return sinkLogOperator(node);
     case 'upsert':
       return upsertOperator(node);
     case 'incrementalJoin':

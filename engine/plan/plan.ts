@@ -68,6 +68,8 @@ export interface SinkPlan {
   readonly relation: string;
   readonly columns: readonly Column[];
   readonly mode: SinkMode;
+  /** The columns of `keyBy`, if the destination holds one row for each of their values. */
+  readonly key?: readonly string[] | undefined;
   /** The rows of the relation that are for this sink. */
   readonly reads: ReadMode;
   readonly stage: number;

@@ -25,7 +25,7 @@ interface ChosenSink extends BoundSink {
   readonly mode: SinkMode;
   /** Which rows of the definition it takes. */
   readonly reads: ReadMode;
-  /** Set when it mirrors. */
+  /** Set if the destination holds one row for each key. */
   readonly key?: readonly Field[];
 }
 
@@ -86,8 +86,14 @@ export function chooseMode(
   if (refusal) throw invalidSpec(`outputMode is ${mode}, but ${refusal}`);
 
   if (mode === 'changes') return { ...sink, mode, reads: changing ? 'changes' : 'append' };
-  if (!keyBy || mode === 'append' || (mode === 'update' && !changing && !forgets))
-    return { ...sink, mode, reads: mode };
+  if (!keyBy) return { ...sink, mode, reads: mode };
+  if (mode === 'append' || (mode === 'update' && !changing && !forgets)) {
+    const key = keyBy.flatMap((name) => findNamed(node.fields, name) ?? []);
+    // A topic's key may only pick the partition, unless it is that of closed windows.
+    const isUnique =
+      !spec.kafka || (forgets && !asked && missingKeys(definitions, node, key).length === 0);
+    return { ...sink, mode, reads: mode, ...(isUnique && { key }) };
+  }
   const key = keyBy.map((name) => fieldNamed(node.fields, 'keyBy', name));
   const missing = missingKeys(definitions, node, key);
   if (missing.length > 0) {
@@ -146,6 +152,7 @@ export async function buildSink(
     relation: relation.name,
     columns,
     mode,
+    key: key?.map((field) => field.name),
     reads: hasCopy ? 'changes' : sink.reads,
     stage,
     inOrder,

@@ -9,6 +9,7 @@ import { checkForLoops } from '../connectors/file/loops.ts';
 import { checkSharedTables } from '../connectors/postgres/shared-table.ts';
 import { checkSink } from '../connectors/sinks.ts';
 import { checkSource, inferColumns } from '../connectors/sources.ts';
+import { parseTimeMs } from '../connectors/start-from.ts';
 import { at, invalidSpec } from '../errors.ts';
 import { planChange } from '../migration/change.ts';
 import { compile, type ConnectorChecks } from '../plan/compile.ts';
@@ -42,8 +43,18 @@ export async function planSpec(
 ): Promise<Plan> {
   const plan = await compile(spec, { checkSource, checkSink, inferColumns: infer });
   checkSharedTables(spec);
+  checkReplayStarts(spec);
   await checkConditions(spec);
   return plan;
+}
+
+function checkReplayStarts({ migrations, timeZone }: QuerySpec): void {
+  for (const [index, { from }] of migrations.entries()) {
+    if (from === undefined || parseTimeMs(from, timeZone) !== undefined) continue;
+    throw invalidSpec(
+      `spec.migrations[${index}].from: "${from}" is not a timestamp such as 2026-01-31T09:00:00Z`,
+    );
+  }
 }
 
 export class SpecCompiler {

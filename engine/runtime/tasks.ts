@@ -117,6 +117,8 @@ export interface Output {
   readonly sink: string;
   readonly rows: number;
   readonly segment: SegmentRef;
+  /** For a sink that takes final rows as `changes`: the sum of their hashes. */
+  readonly checksum?: string | undefined;
 }
 
 export interface TimedOutput extends Output {

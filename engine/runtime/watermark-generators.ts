@@ -38,3 +38,9 @@ export function followsClock({ nodes }: Plan): boolean {
     .filter(isStateful)
     .some(({ watermark }) => watermark.some(({ origin }) => origin === CLOCK));
 }
+
+/** What the commit record has a watermark for, each with the sources that it follows. */
+export function watermarkOrigins(plan: Plan): Pick<WatermarkGenerator, 'origin' | 'sources'>[] {
+  const clock = { origin: CLOCK, sources: plan.sources.map(({ spec }) => spec.name) };
+  return [...generatorsOf(plan), ...(followsClock(plan) ? [clock] : [])];
+}

@@ -83,8 +83,9 @@ export function compactFrom(commit: CommitRecord): number | undefined {
 }
 
 /** Tells whether a stored table still belongs to an operator. */
-function liveIn({ steps }: CommitRecord): (table: string) => boolean {
-  return (table) => steps.some(({ storage }) => storage === storageOf(table));
+function liveIn({ steps, rebuild }: CommitRecord): (table: string) => boolean {
+  const operators = [...steps, ...(rebuild?.replays ?? []).flatMap((replay) => replay.steps)];
+  return (table) => operators.some(({ storage }) => storage === storageOf(table));
 }
 
 /** Compacts the commit's layers, from index `from` on, into one. */

@@ -16,6 +16,7 @@ export type Operation =
   | SingleExecutor
   | Process
   | Reassemble
+  | SinkLog
   | ChangingOperation;
 
 /** Their output can take rows back, and they can emit all of it. */
@@ -230,6 +231,13 @@ export interface Materialize extends OperationBase {
 export interface TemporalFilter extends OperationBase {
   readonly kind: 'temporalFilter';
   readonly inputs: readonly [StoredInput];
+}
+
+/** Only in the Plan of a replay, where it keeps what a sink would be sent. */
+export interface SinkLog extends OperationBase {
+  readonly kind: 'sinkLog';
+  readonly inputs: readonly [OperationInput];
+  readonly sink: string;
 }
 
 /** Brings a batch's rows together on one executor, and runs SQL over them. */

@@ -47,6 +47,10 @@ export class Trigger {
     );
   }
 
+  get intervalMs(): number {
+    return this.#intervalMs;
+  }
+
   /** The shortest interval that is asked for now. */
   get shortestMs(): number {
     return this.#isCatchingUp ? 0 : this.#minMs;

@@ -2,9 +2,10 @@
 // to state. The segments are named after the attempt, and have no effect unless it commits.
 import { DEAD_LETTERS, keyByOf } from '../../../crds/sink.ts';
 import { unusedName } from '../../connectors/piece.ts';
-import { list } from '../../operators/operator.ts';
+import { list, namesOf } from '../../operators/operator.ts';
 import { CHANGE, MODES, type Plan, POSITION, RETRACT, type SinkPlan } from '../../plan/plan.ts';
 import { findNamed, sameName } from '../../sql/columns.ts';
+import type { Connection } from '../../sql/database.ts';
 import { quoteName } from '../../sql/quote.ts';
 import { withSorted } from '../../sql/sort.ts';
 import { isFloat } from '../../sql/types.ts';
@@ -34,9 +35,20 @@ export async function writeSinkOutput(stage: StageContext, sink: SinkPlan): Prom
     hasChange && `${change} AS ${unusedName(CHANGE, sink.columns)}`,
   );
   const sorted = { columns, from, keys: sink.reads === 'changes' ? [change] : keys };
+  const checksum = await checksumOf(connection, sink, from);
   await withSorted(connection, sorted, (select) =>
-    writeOutput(stage, sink.name, { select, rows }, startMs),
+    writeOutput(stage, sink.name, { select, rows, checksum }, startMs),
   );
+}
+
+/** Final rows are not stored. By this, a rebuild knows that its replay has found those that it deletes. */
+async function checksumOf(
+  connection: Connection,
+  { mode, reads, columns }: SinkPlan,
+  from: string,
+): Promise<string | undefined> {
+  if (mode !== 'changes' || reads !== 'append') return undefined;
+  return String(await connection.value(`SELECT sum(hash(${list(namesOf(columns))})) FROM ${from}`));
 }
 
 /** To SQL, -0.0 and 0.0 are one key, so they must not be written as two. */
@@ -58,13 +70,13 @@ export async function writeDeadLetters(stage: StageContext): Promise<void> {
 async function writeOutput(
   { connection, checkpoint, task, result }: StageContext,
   sink: string,
-  { select, rows }: { select: string; rows: number },
+  { select, rows, checksum }: { select: string; rows: number; checksum?: string | undefined },
   startMs: number,
 ): Promise<void> {
   const name = `${task.attempt}.output-${task.stage}-${task.slot}-${result.outputs.length}`;
   const tables = [{ name: PIECE_TABLE, select, rows }];
   const segment = await writeTables(connection, checkpoint, name, tables);
-  result.outputs.push({ sink, rows, segment, elapsedMs: performance.now() - startMs });
+  result.outputs.push({ sink, rows, segment, checksum, elapsedMs: performance.now() - startMs });
 }
 
 export async function writeStateChanges(stage: StageContext): Promise<void> {

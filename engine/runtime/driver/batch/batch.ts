@@ -41,7 +41,7 @@ export async function runBatch(
     const committedMs = performance.now();
 
     // 4. Acknowledge: tell the sources, and free the shuffle's blocks.
-    await acknowledge(driver, version, batch, result);
+    await acknowledge(driver, version.sources, batch, result);
 
     // 5. Report: to the trigger, the status and the metrics.
     const phasesMs = {

@@ -6,7 +6,8 @@ import { snapshotBeforeFlush } from '../../../checkpoint/snapshots.ts';
 import { total } from '../../../monitoring/progress.ts';
 import type { Driver } from '../components.ts';
 import { ownersOf } from '../executors/pool.ts';
-import { piecesOf, withFilled, withOutputs } from '../sinks/targets.ts';
+import { piecesOf, withChecksums, withFilled, withOutputs } from '../sinks/targets.ts';
+import type { SourceCoordinator } from '../sources/coordinator.ts';
 import type { Version } from '../versions/versions.ts';
 import { advanceGenerators } from '../watermarks/generators.ts';
 import { slowestWatermark } from '../watermarks/watermarks.ts';
@@ -36,7 +37,7 @@ export async function commitBatch(
     steps: replacing(head.steps, result.operators),
     state: withLayer(head.state, attempt, result),
     sinks: withOutputs(
-      withFilled(head.sinks, batch.fills, true),
+      withChecksums(withFilled(head.sinks, batch.fills, true), outputs),
       head.nextBatchId,
       piecesOf(batch.plan, outputs),
     ),
@@ -51,7 +52,7 @@ export async function commitBatch(
 
 export async function acknowledge(
   { commitLog }: Driver,
-  { sources }: Version,
+  sources: SourceCoordinator,
   { reads }: PlannedBatch,
   { stages }: BatchResult,
 ): Promise<void> {
@@ -96,7 +97,7 @@ export function commitOffsets(driver: Driver, reads: Reads): Promise<void> {
 }
 
 /** The sources' records after these reads. A ledger that outgrows its record is written as a segment. */
-async function sourceRecords(
+export async function sourceRecords(
   { commitLog: { checkpoint } }: Driver,
   attempt: string,
   { reads, clockUs }: Reads,
@@ -114,12 +115,15 @@ async function sourceRecords(
   return records;
 }
 
-function replacing<T extends { name: string }>(records: readonly T[], newer: readonly T[]): T[] {
+export function replacing<T extends { name: string }>(
+  records: readonly T[],
+  newer: readonly T[],
+): T[] {
   return records.map((record) => newer.find(({ name }) => name === record.name) ?? record);
 }
 
 /** Adds the executors' changes to the state as one layer. */
-function withLayer(state: StateRecord, attempt: string, result: BatchResult): StateRecord {
+export function withLayer(state: StateRecord, attempt: string, result: BatchResult): StateRecord {
   const segments = result.stages.flat().flatMap(({ changes }) => changes ?? []);
   if (segments.length === 0) return state;
   const added = segments.flatMap(({ tables }) => tables.map((table) => table.added));

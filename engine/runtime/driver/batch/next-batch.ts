@@ -16,7 +16,8 @@ export async function nextBatch(
   bounded: Bounded | undefined,
 ): Promise<Outcome> {
   const { versions, sinks, lag, progress, conditions, status, environment } = driver;
-  if (await cancellable(driver, (signal) => scanBacklog(driver, version, signal))) return 'waited';
+  if (await cancellable(driver, (signal) => scanBacklog(driver, version.sources, signal)))
+    return 'waited';
 
   const waitMs = (): number => (bounded ? 0 : version.trigger.waitMs(performance.now()));
   if (waitMs() === 0) await lag.noteDue(version);

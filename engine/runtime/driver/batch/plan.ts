@@ -2,9 +2,10 @@
 import { END_OF_TIME } from '../../../operators/operator.ts';
 import { CLOCK } from '../../../plan/plan.ts';
 import { findNamed } from '../../../sql/columns.ts';
+import type { Environment } from '../../environment.ts';
 import type { Parent, StageTask } from '../../tasks.ts';
 import type { Driver } from '../components.ts';
-import { unfilledMirrors } from '../sinks/targets.ts';
+import { unfilledSinks } from '../sinks/targets.ts';
 import type { Version } from '../versions/versions.ts';
 import { advanceGenerators, type BatchInput } from '../watermarks/generators.ts';
 import { isAnythingDue } from '../watermarks/watermarks.ts';
@@ -36,19 +37,23 @@ export async function planBatch(
   if (!parent) throw new Error('a batch needs a Plan');
   const isExhausted = reads.every(({ ranges, hasUnread }) => ranges.length === 0 && !hasUnread);
   const isFlushed = head.watermarks.every(({ watermarkUs }) => watermarkUs >= END_OF_TIME);
-  // If the clock is set back, rows must not fall into windows that it has closed.
-  const reachedUs = findNamed(head.watermarks, CLOCK)?.watermarkUs ?? 0;
   return {
     plan,
     parent,
     reads,
     batchId: head.nextBatchId,
-    clockUs: Math.max(environment.nowMs() * 1000, reachedUs < END_OF_TIME ? reachedUs : 0),
+    clockUs: clockOf(environment, head.watermarks),
     watermarks: head.watermarks,
     flush: bounded?.flush === true && isExhausted && !isFlushed,
     lowMemory: sources.size.isSmallest,
-    fills: unfilledMirrors(plan, versions.head.sinks),
+    fills: unfilledSinks(plan, versions.head.sinks),
   };
+}
+
+/** If the clock is set back, rows must not fall into windows that it has closed. */
+export function clockOf({ nowMs }: Environment, watermarks: BatchInput['watermarks']): number {
+  const reachedUs = findNamed(watermarks, CLOCK)?.watermarkUs ?? 0;
+  return Math.max(nowMs() * 1000, reachedUs < END_OF_TIME ? reachedUs : 0);
 }
 
 export function hasWork(batch: PlannedBatch): boolean {

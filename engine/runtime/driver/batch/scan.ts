@@ -4,17 +4,19 @@ import { messageOf } from '../../../errors.ts';
 import { isExhaustion } from '../../../sql/exhaustion.ts';
 import { untilAborted } from '../../wakeup.ts';
 import type { Driver } from '../components.ts';
-import { splitRanges } from '../sources/coordinator.ts';
-import type { Version } from '../versions/versions.ts';
+import { type SourceCoordinator, splitRanges } from '../sources/coordinator.ts';
 
-/** Does one round of a scan, if one is due, and says whether it did. */
+/** Does one round of a scan, if one is due, and says whether it did. `replay` is the index of one. */
 export async function scanBacklog(
   { environment: { observer, log }, pool, versions }: Driver,
-  { sources }: Version,
+  sources: SourceCoordinator,
   signal: AbortSignal,
+  replay?: number,
 ): Promise<boolean> {
-  const parent = versions.parentOf(versions.head);
-  const due = parent && (await untilAborted(sources.dueScan(versions.head, pool.size), signal));
+  const { head } = versions;
+  const position = (replay !== undefined && head.rebuild?.replays[replay]) || head;
+  const parent = versions.parentOf(head, replay);
+  const due = parent && (await untilAborted(sources.dueScan(position, pool.size), signal));
   if (!due) return false;
   const { name: source, maxRowsPerTrigger: batchRows } = due.spec;
   const startMs = performance.now();

@@ -9,7 +9,12 @@ import { followsClock, generatorsOf } from '../../watermark-generators.ts';
 import type { Assignment, ExecutorPool } from '../executors/pool.ts';
 import { splitRanges } from '../sources/coordinator.ts';
 import { advanceGenerators, backlogHoldUs } from '../watermarks/generators.ts';
-import { emitWatermark, inputWatermark, type Watermarks } from '../watermarks/watermarks.ts';
+import {
+  emitWatermark,
+  inputWatermark,
+  limited,
+  type Watermarks,
+} from '../watermarks/watermarks.ts';
 import type { PlannedBatch } from './plan.ts';
 
 export interface BatchResult {
@@ -28,7 +33,7 @@ export function runStages(
   signal: AbortSignal,
 ): Promise<BatchResult> {
   return pool.withAssignment(async (assignment) => {
-    const { plan, parent, batchId, clockUs, reads, lowMemory, fills } = batch;
+    const { plan, parent, batchId, clockUs, reads, lowMemory, fills, replay } = batch;
     const common = { kind: 'stage', attempt, parent, batchId, clockUs, lowMemory, fills } as const;
     const owners = [...assignment.values()].map(encodeGroups);
     const watchesWatermarks =
@@ -68,7 +73,11 @@ export function runStages(
             node,
             record,
             operator: node.id,
-            afterUs: inputWatermark(node, record, current),
+            afterUs: limited(
+              inputWatermark(node, record, current),
+              replay?.operators.get(node.id),
+              replay?.isLast,
+            ),
           };
         });
       const results = await runStage(

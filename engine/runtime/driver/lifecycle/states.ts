@@ -3,7 +3,8 @@
 //   starting ─> reconciling ─┬─> running
 //       ^                    ├─> availableNow ─> completed
 //       │                    ├─> awaitingSchedule <─> scheduledRun
-//   restarting               └─> refused
+//   restarting               ├─> rebuilding ─> reconciling
+//                            └─> refused
 //
 //   a failure          any state ─> restarting
 //   a new desired spec any state ─> reconciling
@@ -20,6 +21,7 @@ import type { Driver } from '../components.ts';
 import { idle, triage } from '../context.ts';
 import type { Version } from '../versions/versions.ts';
 import { IdleSleep } from './idle-sleep.ts';
+import { Rebuilding } from './rebuilding.ts';
 import { Scheduler } from './scheduler.ts';
 import { tryToEnd } from './shutdown.ts';
 
@@ -32,6 +34,7 @@ type Active = 'running' | 'availableNow' | 'awaitingSchedule' | 'scheduledRun';
 type State =
   | { readonly name: 'starting' | 'restarting' | 'stopping' | 'stopped' | 'completed' }
   | { readonly name: 'reconciling' | 'refused'; readonly desired: Desired }
+  | { readonly name: 'rebuilding'; readonly desired: Desired; readonly work: Rebuilding }
   | Versioned;
 
 interface Versioned {
@@ -83,6 +86,8 @@ export class StateMachine {
         return this.#reconciling(state.desired);
       case 'running':
         return this.#running(state);
+      case 'rebuilding':
+        return (await state.work.step()) ? { name: 'reconciling', desired: state.desired } : state;
       case 'availableNow':
         return this.#availableNow(state);
       case 'awaitingSchedule':
@@ -113,13 +118,13 @@ export class StateMachine {
       return desired.revision === status.report.revision ? state : { name: 'reconciling', desired };
     if (desired !== this.#reconciled) return { name: 'reconciling', desired };
 
-    if ('version' in state && !stopRequest.reason)
-      await conditions.watch(desired.revision, state.version.plan.spec);
+    const version = 'version' in state ? state.version : 'work' in state && state.work.live;
+    if (version && !stopRequest.reason) await conditions.watch(desired.revision, version.plan.spec);
     if (!stopRequest.reason) return undefined;
     conditions.reset();
     control.enforceStop();
     const mayDrain = control.stopSpec.mode === 'drain' && !stopRequest.signal.aborted;
-    return 'version' in state && mayDrain ? { ...state, name: 'draining' } : { name: 'stopping' };
+    return version && mayDrain ? { name: 'draining', desired, version } : { name: 'stopping' };
   }
 
   /** Waits for a desired spec. A query that an earlier driver ended stays ended. */
@@ -141,6 +146,14 @@ export class StateMachine {
 
     const version = versions.current;
     const isUnwanted = !versions.isSwitching && isInheritedPlan(status.report, desired.owner);
+    if (versions.rebuilder) {
+      const work = new Rebuilding(
+        this.#driver,
+        versions.rebuilder,
+        isUnwanted ? undefined : version,
+      );
+      return { name: 'rebuilding', desired, work };
+    }
     if (!version || isUnwanted) return { name: 'refused', desired };
     const { trigger, checkpoint } = version.plan.spec;
     member.ttlMs = durationMs(checkpoint.leaseTtl);
@@ -251,7 +264,8 @@ export class StateMachine {
     const { status, versions, sinks, control } = this.#driver;
     const { revision, refusal } = status.report;
     if (refusal && (revision === this.#firstRevision || !versions.current)) throw errorOf(refusal);
-    if (sinks.lastingFailure && !versions.isSwitching) throw sinks.lastingFailure;
+    if (sinks.lastingFailure && !versions.isSwitching && !versions.rebuilder)
+      throw sinks.lastingFailure;
     return (name === 'stopped' || name === 'completed') && revision === control.desired?.revision;
   }
 }

@@ -24,6 +24,7 @@ import { connectorContext } from '../../environment.ts';
 import { isLasting, problemOf } from '../../problems.ts';
 import { backoffMs, pause, untilAborted } from '../../wakeup.ts';
 import { type DriverContext, triage } from '../context.ts';
+import { computeDifference } from './difference.ts';
 import { checkpointBehind, reportLostPiece } from './marker-checks.ts';
 import { modeOf, withPieceRows } from './pieces.ts';
 import { lostPiece, withReceipt } from './receipts.ts';
@@ -95,7 +96,8 @@ export class SinkWriter {
 
   /** Whether this sink lets another batch start. */
   get hasRoom(): boolean {
-    const { waiting } = this;
+    // The segments of a difference that is yet to be computed are those of state.
+    const waiting = this.waiting.filter(({ kind }) => kind !== 'difference');
     // Even a new query waits a moment for the marker: one that is found ahead before the first
     // commit is found ahead by every later driver too.
     const isNew = performance.now() - this.#startedAtMs < FIRST_MARKER_WAIT_MS;
@@ -170,6 +172,7 @@ export class SinkWriter {
         const sink = await at(owner, () => this.#open(connector));
         signal.throwIfAborted();
         if (this.#marker === undefined) await at(owner, () => this.#verify(sink));
+        else if (piece?.kind === 'difference') await this.#compute(connection, piece);
         else if (piece) {
           await this.#deliver(sink, connection, piece, this.#marker);
           wasBehind = false;
@@ -264,6 +267,17 @@ export class SinkWriter {
     this.#marker = marker;
     if (this.#destination)
       this.receipts = withReceipt(this.#newestReceipts(), this.#destination, marker);
+  }
+
+  async #compute(connection: Connection, piece: PieceRecord): Promise<void> {
+    const { commitLog } = this.#context;
+    const store = { connection, checkpoint: commitLog.checkpoint, signal: this.#control.signal };
+    await commitLog.attempt(async (attempt) => {
+      const update = await connection.interruptedBy(store.signal, () =>
+        computeDifference(store, attempt, piece),
+      );
+      await commitLog.commit(update);
+    });
   }
 
   async #deliver(

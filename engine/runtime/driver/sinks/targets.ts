@@ -84,12 +84,37 @@ export function withOutputs(
   );
 }
 
-/** The mirrors whose destination may lack rows: a new one, one that lost output, or any after a restore. */
-export function unfilledMirrors({ sinks }: Plan, records: readonly SinkRecord[]): string[] {
-  return sinks
-    .filter(({ mode }) => mode === 'mirror')
-    .map(({ name }) => name)
-    .filter((name) => !records.some((record) => record.name === name && record.isFilled));
+/** The sinks that may lack rows of their result, such as a new one, or a mirror after a restore. */
+export function unfilledSinks({ sinks }: Plan, records: readonly SinkRecord[]): string[] {
+  return sinks.flatMap(({ name, mode }) => {
+    const { isFilled = mode !== 'mirror' } = records.find((each) => each.name === name) ?? {};
+    return isFilled || mode === 'append' || mode === 'changes' ? [] : name;
+  });
+}
+
+export function withChecksums(
+  sinks: readonly SinkRecord[],
+  outputs: readonly Output[],
+): SinkRecord[] {
+  return outputs
+    .filter(({ checksum }) => checksum !== undefined)
+    .reduce(
+      (records, { sink: name, checksum }) =>
+        withSink(records, name, (sink) => ({
+          ...sink,
+          checksum: addChecksums(sink.checksum, checksum),
+        })),
+      [...sinks],
+    );
+}
+
+/** Undefined stands for zero. */
+export function addChecksums(...checksums: readonly (string | undefined)[]): string | undefined {
+  const sum = BigInt.asUintN(
+    64,
+    checksums.reduce((a, b) => a + BigInt(b ?? 0), 0n),
+  );
+  return sum === 0n ? undefined : String(sum);
 }
 
 export function withFilled(

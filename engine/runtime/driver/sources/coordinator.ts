@@ -1,13 +1,17 @@
 // Plans what each batch reads of all the query's sources, within the executors' memory.
 import type { SourceSpec } from '../../../../crds/source.ts';
 import type { CommitLog } from '../../../checkpoint/commit-log.ts';
-import { readLedger } from '../../../checkpoint/ledger.ts';
+import { EMPTY_LEDGER, readLedger } from '../../../checkpoint/ledger.ts';
 import type { CommitRecord, SourceRecord } from '../../../checkpoint/commit-record.ts';
 import type { Checkpoint } from '../../../checkpoint/store.ts';
 import type { ConnectorContext } from '../../../connectors/context.ts';
+import { HistoryMissing } from '../../../connectors/data-loss.ts';
 import type { BatchLimits, Range, SealPurpose, Source } from '../../../connectors/source.ts';
 import { openSource } from '../../../connectors/sources.ts';
+import { parseTimeMs } from '../../../connectors/start-from.ts';
 import { at, messageOf } from '../../../errors.ts';
+import { historyRefusal } from '../../../migration/missing-history.ts';
+import type { ReplayedSource } from '../../../migration/rebuild.ts';
 import type { Input, Plan } from '../../../plan/plan.ts';
 import { findNamed } from '../../../sql/columns.ts';
 import { type Resources, resourcesFor } from '../../resources.ts';
@@ -19,6 +23,9 @@ import { type PlannedRead, SourceEnumerator, recordsRead } from './enumerator.ts
 
 /** A decoder's buffers cannot spill, so with less than this a second one would starve the batch. */
 const MIN_READ_AHEAD_MEMORY_BYTES = 384 * 2 ** 20;
+
+/** A commit record, or that of a replay. */
+type Offsets = Pick<CommitRecord, 'sources'>;
 
 interface PlanOptions {
   readonly executors: number;
@@ -36,6 +43,8 @@ interface DueScan {
 
 export class SourceCoordinator {
   readonly size: BatchSize;
+  /** A limit on a batch's input, beside those that memory sets. */
+  maxBytes = Infinity;
   readonly #plan: Plan;
   readonly #checkpoint: Checkpoint;
   readonly #context: ConnectorContext;
@@ -47,6 +56,7 @@ export class SourceCoordinator {
   readonly #scanned = new Set<string>();
   /** The sources that the last batch cut short. */
   #behind: string[] = [];
+  #replayed: readonly ReplayedSource[] = [];
 
   constructor(plan: Plan, commitLog: CommitLog, context: ConnectorContext) {
     this.size = new BatchSize(commitLog, context.log);
@@ -63,10 +73,7 @@ export class SourceCoordinator {
     }
   }
 
-  async plan(
-    parent: CommitRecord,
-    { executors, seal, readAhead }: PlanOptions,
-  ): Promise<PlannedRead[]> {
+  async plan(parent: Offsets, { executors, seal, readAhead }: PlanOptions): Promise<PlannedRead[]> {
     await this.size.load();
     const purpose = sealPurposeOf(this.#plan.spec);
     const hasMemoryToSpare = this.size.limitBytes >= this.#resources.batchBytes * executors;
@@ -77,8 +84,20 @@ export class SourceCoordinator {
     });
   }
 
+  /** Makes this a replay, which reads what the query had read by the commit `end`. */
+  async replayTo(parent: Offsets, end: Offsets, starts: readonly ReplayedSource[]): Promise<void> {
+    this.#replayed = starts;
+    await this.#forEachSource(parent, async (enumerator, { name }) => {
+      const { offset, ledger = EMPTY_LEDGER } = findNamed(end.sources, name) ?? {};
+      const position = { offset, ledger: await readLedger(this.#checkpoint, ledger) };
+      const { from } = findNamed(starts, name) ?? {};
+      const fromMs = from === undefined ? undefined : parseTimeMs(from, this.#context.timeZone);
+      await enumerator.replayTo(position, fromMs);
+    });
+  }
+
   /** Seals new backlogs. Returns one that has to be scanned further before the next batch, if any. */
-  async dueScan(parent: CommitRecord, executors: number): Promise<DueScan | undefined> {
+  async dueScan(parent: Offsets, executors: number): Promise<DueScan | undefined> {
     if (this.#sealed.size === 0) return undefined;
     const limits = this.#limitsFor(executors);
     const scans = await this.#forEachSource(parent, async (enumerator, record) => {
@@ -94,7 +113,7 @@ export class SourceCoordinator {
   }
 
   /** About how many rows each source has unread. */
-  async unreadRows(parent: CommitRecord): Promise<Map<string, number>> {
+  async unreadRows(parent: Offsets): Promise<Map<string, number>> {
     return new Map(
       await this.#forEachSource(parent, async (enumerator, record) => [
         enumerator.spec.name,
@@ -109,9 +128,10 @@ export class SourceCoordinator {
     for (const read of reads) {
       const { spec, offset, losses = [] } = read;
       const enumerator = this.#enumerators.get(spec.name);
+      await enumerator?.committed(read, recordsRead(spec.name, results));
+      if (this.#replayed.length > 0) continue;
       for (const warning of enumerator?.warningsAfter(read, results) ?? [])
         log('warn', `source ${spec.name}: ${warning}`);
-      await enumerator?.committed(read, recordsRead(spec.name, results));
       for (const loss of losses) log('warn', `source ${spec.name} passed over lost input: ${loss}`);
       enumerator?.source.committed?.(offset).catch((error: unknown) => {
         log('warn', `source ${spec.name} could not mirror its offsets: ${messageOf(error)}`);
@@ -135,14 +155,18 @@ export class SourceCoordinator {
    * A scanned backlog keeps its share, by which it was cut.
    */
   #limitsFor(executors: number, source = ''): BatchLimits {
-    const bytes = Math.min(this.#resources.batchBytes * executors, this.size.limitBytes);
+    const bytes = Math.min(
+      this.#resources.batchBytes * executors,
+      this.size.limitBytes,
+      this.maxBytes,
+    );
     const isBehind = this.#sealed.size === 0 && this.#behind.includes(source);
     const shares = isBehind ? this.#behind.length : this.#plan.sources.length;
     return { bytes: Math.ceil(bytes / shares), readers: executors };
   }
 
   async #forEachSource<T>(
-    parent: CommitRecord,
+    parent: Offsets,
     ask: (enumerator: SourceEnumerator, record: SourceRecord) => Promise<T>,
   ): Promise<T[]> {
     const answers: T[] = [];
@@ -152,7 +176,10 @@ export class SourceCoordinator {
       if (!record) throw new Error(`the commit record has no record of source ${name}`);
       const answer = await at(`source ${name}`, async () =>
         ask(this.#enumerators.get(name) ?? (await this.#open(input, record)), record),
-      );
+      ).catch((error: unknown) => {
+        const replayed = findNamed(this.#replayed, name);
+        throw replayed && error instanceof HistoryMissing ? historyRefusal(error, replayed) : error;
+      });
       answers.push(answer);
     }
     return answers;

@@ -33,7 +33,7 @@ export class SourceEnumerator {
   readonly source: Source;
   readonly #ledger: Map<string, Json>;
   readonly #openAnother: () => Promise<Source>;
-  /** Whether `source` is sealed, since the query is to end. */
+  /** Whether `source` is sealed, since the query is to end, or this is a replay. */
   #isSealed = false;
   #wasTruncated = false;
   #backlog: Backlog | undefined;
@@ -59,6 +59,13 @@ export class SourceEnumerator {
     await this.source.seal({ offset, ledger: this.#ledger }, purpose);
     [this.#isSealed, this.#ahead] = [true, undefined];
     await this.#endBacklog();
+  }
+
+  /** Moves the end of a replay's input. */
+  async replayTo(end: Position, fromMs: number | undefined): Promise<void> {
+    [this.#isSealed, this.#ahead] = [true, undefined];
+    await this.forgetBacklog();
+    await this.source.replayTo(end, fromMs);
   }
 
   async plan(record: SourceRecord, limits: BatchLimits, looksAhead: boolean): Promise<PlannedRead> {

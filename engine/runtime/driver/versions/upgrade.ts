@@ -11,10 +11,11 @@ import type {
 import { writeTextSegment } from '../../../checkpoint/segment.ts';
 import { commitChangeToState } from '../../../checkpoint/snapshots.ts';
 import { type Change, planChange } from '../../../migration/change.ts';
+import type { Replay } from '../../../migration/replay.ts';
 import { type Rewrite, rewriteState, type Rewritten } from '../../../migration/rewrite.ts';
 import { upstreamOf } from '../../../migration/upstream.ts';
 import type { OperatorChange } from '../../../migration/operator-change.ts';
-import { CLOCK, type Operation, type Plan } from '../../../plan/plan.ts';
+import type { Operation, Plan } from '../../../plan/plan.ts';
 import { findNamed } from '../../../sql/columns.ts';
 import { quoteText } from '../../../sql/quote.ts';
 import { END_OF_TIME, START_OF_TIME } from '../../../operators/operator.ts';
@@ -22,27 +23,28 @@ import type { TaskContext } from '../../../state/layers.ts';
 import { JobQueue } from '../../job-queue.ts';
 import { resourcesFor } from '../../resources.ts';
 import { encodePlan, hashPlan } from '../../stored-plan.ts';
-import { followsClock, generatorsOf } from '../../watermark-generators.ts';
-import { type NewPiece, targetsOf, withFilled, withOutputs } from '../sinks/targets.ts';
+import { watermarkOrigins } from '../../watermark-generators.ts';
+import { targetsOf, withFilled, withOutputs } from '../sinks/targets.ts';
 import type { DriverContext } from '../context.ts';
 import { combine, type Watermarks, newWatermark } from '../watermarks/watermarks.ts';
-import { writeRetractions } from './retractions.ts';
+import { withHistory, writeDifferences } from './differences.ts';
 
 /**
  * Writes what the new version needs beside the old, named after `attempt`. No batch may commit
- * between this and the switch. A compaction may, since it changes no row.
+ * between this and the switch. A compaction may, since it changes no row. `replays` are those of its rebuild.
  */
 export async function prepareUpgrade(
   context: DriverContext,
   attempt: string,
   plan: Plan,
   change: Change,
+  replays: readonly Replay[] = [],
 ): Promise<Update> {
   const { commitLog, environment } = context;
   const clockUs = environment.nowMs() * 1000;
   const { layer, dues } = await rewriteFor(context, attempt, plan, change, clockUs);
-  const deletes = await retractionsFor(context, attempt, plan, change);
   const segment = await writeTextSegment(commitLog.checkpoint, `${attempt}.plan`, encodePlan(plan));
+  const differences = await writeDifferences(commitLog, attempt, { plan, change, replays });
   const stored = { hash: hashPlan(plan), segment, duckdbVersion: duckdbVersion() };
   return (head) => {
     const sources = plan.sources.map(({ spec: { name } }) => {
@@ -54,9 +56,13 @@ export async function prepareUpgrade(
     const routed = targetsOf(plan.spec, head.lineage)
       .map(({ name }) => name)
       .filter((name) => !change.sinks.some((sink) => sink.name === name && sink.restarts));
-    const sinks = head.sinks.map((sink) =>
-      routed.includes(sink.name) ? sink : { ...sink, undelivered: [] },
-    );
+    const filled = change.sinks
+      .filter(({ correction, resends }) => correction?.rows && correction.isWhole && !resends)
+      .map(({ name }) => name);
+    const sinks = withFilled(withFilled(head.sinks, resent, false), filled, true).map((sink) => ({
+      ...withHistory(sink, head, change),
+      undelivered: routed.includes(sink.name) ? sink.undelivered : [],
+    }));
     return {
       ...head,
       plan: stored,
@@ -67,7 +73,8 @@ export async function prepareUpgrade(
       state: layer
         ? { version: attempt, nextRowId: layer.endRowId, layers: [...head.state.layers, layer] }
         : head.state,
-      sinks: withOutputs(withFilled(sinks, resent, false), head.nextBatchId, deletes),
+      sinks: withOutputs(sinks, head.nextBatchId, differences),
+      rebuild: undefined,
     };
   };
 }
@@ -90,11 +97,10 @@ function watermarksOf(
   head: CommitRecord,
   clockUs: number,
 ): WatermarkRecord[] {
-  const clock = { origin: CLOCK, sources: plan.sources.map(({ spec }) => spec.name) };
-  const origins = [...generatorsOf(plan), ...(followsClock(plan) ? [clock] : [])];
-  return origins.map(({ origin: name, sources }) => {
-    const old =
-      sources.every((source) => isKept(change, source)) && findNamed(head.watermarks, name);
+  const replayed = (change.rebuild && head.rebuild?.replays[0]?.watermarks) ?? [];
+  return watermarkOrigins(plan).map(({ origin: name, sources }) => {
+    const goesOn = sources.every((source) => isKept(change, source));
+    const old = (goesOn && findNamed(head.watermarks, name)) || findNamed(replayed, name);
     return old ? { ...old, name } : newWatermark(name, clockUs);
   });
 }
@@ -123,23 +129,6 @@ async function rewriteFor(
   const steps = new Set(rewrites.map(({ node }) => node.step));
   context.environment.log('info', `rewriting the state of ${[...steps].join(', ')}`);
   return withStore(context, plan, (store) => rewriteState(store, attempt, head, rewrites));
-}
-
-async function retractionsFor(
-  context: DriverContext,
-  attempt: string,
-  plan: Plan,
-  { sinks }: Change,
-): Promise<NewPiece[]> {
-  const outputs: NewPiece[] = [];
-  for (const [index, { name: sink, retracts }] of sinks.entries()) {
-    if (!retracts) continue;
-    const written = await withStore(context, plan, (store) =>
-      writeRetractions(store, `${attempt}.deletes-${index}`, context.commitLog.head, retracts),
-    );
-    if (written) outputs.push({ sink, kind: 'changes', ...written });
-  }
-  return outputs;
 }
 
 /** Runs work on stored state in the driver's own database, with the Plan's limits and time zone. */
@@ -209,9 +198,10 @@ function stepsOf(
 }
 
 function storedRecord(
-  { steps }: CommitRecord,
-  { stored }: OperatorChange,
+  { steps, rebuild }: CommitRecord,
+  { node, stored, isReplayed }: OperatorChange,
 ): OperatorRecord | undefined {
+  if (isReplayed) return findNamed(rebuild?.replays[0]?.steps ?? [], node.id);
   return stored && findNamed(steps, stored.id);
 }
 

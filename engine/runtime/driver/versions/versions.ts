@@ -1,6 +1,6 @@
 // Which version of the query runs. A new spec becomes a candidate, and its first commit is also the
 // switch to it. Until then the checkpoint is unchanged, so if it is refused or fails, the old one
-// runs on.
+// runs on. A spec that needs a rebuild becomes the candidate once that has caught up.
 import { isDeepStrictEqual } from 'node:util';
 import type { RestoreFrom } from '../../../../crds/snapshot.ts';
 import type { Desired } from '../../../checkpoint/control.ts';
@@ -8,7 +8,8 @@ import type { Update } from '../../../checkpoint/commit-log.ts';
 import type { CommitRecord } from '../../../checkpoint/commit-record.ts';
 import { pendingRestore } from '../../../checkpoint/restore.ts';
 import { commitChangeToState } from '../../../checkpoint/snapshots.ts';
-import { planChange } from '../../../migration/change.ts';
+import { type Change, planChange } from '../../../migration/change.ts';
+import type { Replay } from '../../../migration/replay.ts';
 import type { Plan } from '../../../plan/plan.ts';
 import { connectorContext, durabilityOf } from '../../environment.ts';
 import { engineSpec, vetRestore } from '../../spec-compiler.ts';
@@ -16,6 +17,7 @@ import { isLasting, problemOf } from '../../problems.ts';
 import { resourcesFor } from '../../resources.ts';
 import { hashPlan, readPlan } from '../../stored-plan.ts';
 import type { Parent } from '../../tasks.ts';
+import { Rebuilder } from '../rebuild/rebuilder.ts';
 import type { SinkWriters } from '../sinks/sink-writers.ts';
 import { SourceCoordinator } from '../sources/coordinator.ts';
 import { type DriverContext, triage } from '../context.ts';
@@ -42,6 +44,7 @@ export class Versions {
   readonly #sinks: SinkWriters;
   #running: Version | undefined;
   #candidate: Candidate | undefined;
+  #rebuilder: Rebuilder | undefined;
   #reconciled: Desired | undefined;
   /**
    * An id that changes when a candidate is dropped or a snapshot restored, so that executors reload
@@ -60,6 +63,11 @@ export class Versions {
     return this.#candidate ?? this.#running;
   }
 
+  /** The rebuild that the desired spec waits for, if any. */
+  get rebuilder(): Rebuilder | undefined {
+    return this.#rebuilder;
+  }
+
   get isSwitching(): boolean {
     return this.#candidate !== undefined;
   }
@@ -70,8 +78,14 @@ export class Versions {
     return this.#candidate?.upgrade(head) ?? head;
   }
 
-  parentOf({ plan, state, steps }: CommitRecord): Parent | undefined {
-    return plan && { plan: plan.segment, state, steps, history: this.#history };
+  /** For a task of the live Plan, or of the replay with this index. */
+  parentOf({ plan, state, steps, rebuild }: CommitRecord, replay?: number): Parent | undefined {
+    if (!plan) return undefined;
+    const live = { plan: plan.segment, steps };
+    const replays = rebuild?.replays.map((each) => ({ plan: each.plan, steps: each.steps }));
+    const own = replay === undefined ? live : replays?.[replay];
+    const sideBySide = replays && [live, ...replays];
+    return own && { ...own, state, history: this.#history, sideBySide };
   }
 
   /** Makes the desired spec the candidate, or reports why it is refused. Does nothing if it has already. */
@@ -89,17 +103,33 @@ export class Versions {
       isDeepStrictEqual(desired.spec, this.#reconciled.spec);
     if (isReconciled && (!lacksSnapshot || isSamePlace)) return;
     await this.#dropCandidate();
+    await this.#closeRebuilder();
     const isOpen = await this.#reopen();
-    try {
+    await this.#unlessRefused(revision, async () => {
       if (!isOpen) this.#postpone(revision);
       else if (!refusal || lacksSnapshot || !this.#running) await this.#consider(desired);
-    } catch (error) {
-      const problem = problemOf(triage(this.#context, error));
-      if (problem.reason === 'Abandoned') this.#postpone(revision);
-      else if (isLasting(problem)) this.#refuse(revision, error);
-      else throw error;
-    }
+    });
     this.#reconciled = desired;
+  }
+
+  /** Makes the rebuilt version the candidate. No batch may have run since its replays became level. */
+  async finishRebuild(): Promise<void> {
+    const rebuilder = this.#rebuilder;
+    if (!rebuilder) return;
+    const { desired, planned, replays } = rebuilder;
+    await this.#unlessRefused(desired.revision, async () => {
+      rebuilder.verify();
+      await this.#prepare(desired, planned.plan, planned.change, replays);
+      this.#context.environment.log('info', rebuilder.summary);
+    });
+    await this.#closeRebuilder();
+  }
+
+  /** Refuses the desired spec, since its replay has failed. The running version goes on. */
+  async callOffRebuild(error: unknown): Promise<void> {
+    if (this.#rebuilder) this.#refuse(this.#rebuilder.desired.revision, error);
+    await this.#closeRebuilder();
+    await this.#dropRebuild();
   }
 
   /** Commits an update, together with the sinks' progress and the switch to the candidate, if any. */
@@ -135,7 +165,11 @@ export class Versions {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.#running?.sources.close(), this.#candidate?.sources.close()]);
+    await Promise.all([
+      this.#running?.sources.close(),
+      this.#candidate?.sources.close(),
+      this.#rebuilder?.close(),
+    ]);
   }
 
   /**
@@ -157,6 +191,33 @@ export class Versions {
       await this.#closeRunning();
       return false;
     }
+  }
+
+  async #unlessRefused(revision: string, work: () => Promise<void>): Promise<void> {
+    try {
+      await work();
+    } catch (error) {
+      const problem = problemOf(triage(this.#context, error));
+      if (problem.reason === 'Abandoned') this.#postpone(revision);
+      else if (isLasting(problem)) this.#refuse(revision, error);
+      else throw error;
+    }
+  }
+
+  /** What it has replayed stays in the commit record, in case its spec comes back. */
+  async #closeRebuilder(): Promise<void> {
+    const closed = this.#rebuilder;
+    this.#rebuilder = undefined;
+    this.#context.status.update({ rebuild: undefined });
+    this.#context.status.clearProblem('rebuild');
+    await closed?.close();
+  }
+
+  async #dropRebuild(): Promise<void> {
+    const { commitLog, environment } = this.#context;
+    if (!commitLog.head.rebuild) return;
+    await commitLog.commit((head) => ({ ...head, rebuild: undefined }));
+    environment.log('info', 'the rebuild is called off');
   }
 
   async #storedPlan(): Promise<Plan | undefined> {
@@ -210,9 +271,28 @@ export class Versions {
   }
 
   async #propose(desired: Desired, plan: Plan, stored: Plan | undefined): Promise<void> {
-    const { commitLog, environment } = this.#context;
-    if (this.#running && hashPlan(plan) === commitLog.head.plan?.hash) return this.#accept(desired);
+    const { commitLog, status } = this.#context;
+    if (this.#running && hashPlan(plan) === commitLog.head.plan?.hash) {
+      await this.#dropRebuild();
+      return this.#accept(desired);
+    }
     const change = await planChange(stored, plan, commitLog.head);
+    const { rebuild } = change;
+    if (!stored || !rebuild) return this.#prepare(desired, plan, change);
+    const planned = { stored, plan, change, rebuild };
+    this.#rebuilder = await Rebuilder.open(this.#abandonable(), desired, planned);
+    // The owner stays as it is until the switch, since that tells whether the stored Plan may run.
+    status.update({ revision: desired.revision, refusal: undefined });
+  }
+
+  async #prepare(
+    desired: Desired,
+    plan: Plan,
+    change: Change,
+    replays?: readonly Replay[],
+  ): Promise<void> {
+    const { commitLog, environment } = this.#context;
+    const isFirst = !commitLog.head.plan;
     const durability = durabilityOf(environment, plan.spec);
     if (!this.#running || durability !== durabilityOf(environment, this.#running.plan.spec))
       await environment.verifyStore(durability);
@@ -220,7 +300,7 @@ export class Versions {
     await this.#sinks.drainRemoved(plan.spec, this.#abandonable().signal);
     const attempt = commitLog.begin();
     try {
-      const upgrade = await prepareUpgrade(this.#abandonable(), attempt, plan, change);
+      const upgrade = await prepareUpgrade(this.#abandonable(), attempt, plan, change, replays);
       const needsSnapshot = change.changesState && this.#running !== undefined;
       this.#candidate = { ...this.#versionOf(plan), desired, attempt, upgrade, needsSnapshot };
     } catch (error) {
@@ -228,7 +308,7 @@ export class Versions {
       throw error;
     }
     // A first version is accepted at once: there is none to roll back to if its batches fail.
-    if (!stored) {
+    if (isFirst) {
       this.#accept(desired);
       await this.#sinks.configure(plan.spec);
     }

@@ -8,7 +8,7 @@ import type { TaskResult } from '../../tasks.ts';
 import { generatorsOf, type WatermarkGenerator } from '../../watermark-generators.ts';
 import { isTruncated, waitsForBacklog } from '../sources/backlog.ts';
 import { type PlannedRead, recordsRead } from '../sources/enumerator.ts';
-import { advanceGenerator, type Watermarks } from './watermarks.ts';
+import { advanceGenerator, limited, type ReplayLimits, type Watermarks } from './watermarks.ts';
 
 export interface BatchInput {
   readonly plan: Plan;
@@ -18,10 +18,12 @@ export interface BatchInput {
   readonly clockUs: number;
   /** Ends event time, so that everything still open is emitted. */
   readonly flush: boolean;
+  /** Set for a batch of a replay. */
+  readonly replay?: ReplayLimits;
 }
 
 export function advanceGenerators(
-  { plan, reads, watermarks: before, clockUs, flush }: BatchInput,
+  { plan, reads, watermarks: before, clockUs, flush, replay }: BatchInput,
   results: readonly TaskResult[],
 ): { watermarks: WatermarkRecord[]; current: Watermarks } {
   const current: Watermarks = new Map();
@@ -44,9 +46,13 @@ export function advanceGenerators(
         ...feeding.map((read) => lowestUnreadUs(plan, generator, read, results)),
       ),
     };
-    const advanced = advanceGenerator(record, spec, seen, clockUs, flush);
-    current.set(origin, advanced.status);
-    return advanced.record;
+    // A replay that has come to the end of one source has not found that source idle.
+    const own = replay ? { ...spec, idleTimeout: undefined } : spec;
+    const { status, record: next } = advanceGenerator(record, own, seen, clockUs, flush);
+    const limit = (timeUs: number): number =>
+      limited(timeUs, replay?.generators.get(origin), replay?.isLast);
+    current.set(origin, { ...status, timeUs: limit(status.timeUs) });
+    return { ...next, watermarkUs: limit(next.watermarkUs) };
   });
   const clock = findNamed(before, CLOCK);
   if (clock) {

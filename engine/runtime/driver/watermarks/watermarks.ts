@@ -28,6 +28,20 @@ interface Observation {
   readonly lowestUnreadUs: number;
 }
 
+/** The live Plan's watermarks at the end of a replay's round, under the replay's own names. */
+export interface ReplayLimits {
+  readonly generators: ReadonlyMap<string, number>;
+  readonly operators: ReadonlyMap<string, number>;
+  /** Whether this batch ends the round. */
+  readonly isLast: boolean;
+}
+
+/** A replay's watermark never passes the live one, and ends each round at it. */
+export function limited(timeUs: number, liveUs: number | undefined, isLast = false): number {
+  if (liveUs === undefined) return timeUs;
+  return isLast ? liveUs : Math.min(timeUs, liveUs);
+}
+
 export function newWatermark(name: string, clockUs: number): WatermarkRecord {
   const lastInput = { atUs: clockUs, watermarkUs: START_OF_TIME };
   return { name, watermarkUs: START_OF_TIME, lastInput };

@@ -1,0 +1,142 @@
+// What a rebuild does for sinks. One that holds a row for each key, or takes `changes`, is sent the
+// difference between what it has and what a fresh run would have left it.
+//
+// The checkpoint has a copy of a changing result, but not of closed windows and other final rows: a
+// sink's history. So the replay logs the new history, and the Plans that wrote the old one are replayed
+// too, to find the rows that have to go.
+import { isDeepStrictEqual } from 'node:util';
+import { keyByOf } from '../../crds/sink.ts';
+import { closes } from '../operators/aggregate.ts';
+import {
+  isOperation,
+  type Materialize,
+  type Plan,
+  type SinkPlan,
+  type StatefulOperation,
+} from '../plan/plan.ts';
+import { findNamed, foldName } from '../sql/columns.ts';
+import { identitiesOf } from './operator-identity.ts';
+import type { MigrationContext } from './operator-migration.ts';
+import type { Rebuild } from './rebuild.ts';
+import { pastReplay, type Replay } from './replay.ts';
+import { isElsewhere, type SinkChange } from './sinks.ts';
+import { isSinkCopy } from './stored-operators.ts';
+import { inputsOf } from './upstream.ts';
+
+/** A sink that stays where it is, and whose final rows a rebuild could correct. */
+export interface SinkHistory {
+  readonly name: string;
+  /** Whether the stored Plan may have written rows that the new one would not. */
+  readonly isOutdated: boolean;
+}
+
+interface Outcome {
+  /** The sinks after what is rebuilt. */
+  readonly sinks: readonly SinkPlan[];
+  readonly replayed: readonly StatefulOperation[];
+  /** False if backfills do it all. */
+  readonly replays: boolean;
+}
+
+export function correctSinks(
+  { stored, plan }: MigrationContext,
+  changes: readonly SinkChange[],
+  { sinks, replayed, replays }: Outcome,
+): SinkChange[] {
+  const corrected = sinks.flatMap((sink): SinkChange | [] => {
+    const { name, mode } = sink;
+    const change = changes.find((each) => each.name === name);
+    // Whoever reads such a sink takes the newest row of each group, so they are all written again.
+    if (!isCorrectable(sink)) return mode === 'append' ? [] : { ...change, name, resends: true };
+    if (!replays) return [];
+
+    const copy = copyOf(plan, name);
+    const isReplayed = copy !== undefined && replayed.includes(copy);
+    const hasPast = predecessorOf(stored, plan, sink) !== undefined;
+    const carried = change?.operator?.stored;
+    const rows = hasHistory(plan, sink) ? 'log' : isReplayed ? 'copy' : undefined;
+    const correction = {
+      rows,
+      stored: (carried ? isReplayed : hasPast) ? copyOf(stored, name) : undefined,
+      isWhole: rows === 'log' || !carried || change.resends === true,
+    } as const;
+    const resends = copy !== undefined && !isReplayed && mode === 'mirror';
+    return { ...change, name, retracts: undefined, resends, correction };
+  });
+  return [...changes.filter(({ name }) => !findNamed(corrected, name)), ...corrected];
+}
+
+export function historiesOf({ stored, plan, identities }: MigrationContext): SinkHistory[] {
+  return plan.sinks.filter(isCorrectable).flatMap((sink) => {
+    const old = predecessorOf(stored, plan, sink);
+    if (!old) return [];
+    const isSame = identities.stored.get(old.relation) === identities.plan.get(sink.relation);
+    return { name: sink.name, isOutdated: hasHistory(stored, old) && !isSame };
+  });
+}
+
+/** A Plan that has written to some sinks. */
+export interface PastPlan {
+  readonly plan: Plan;
+  readonly sinks: readonly string[];
+}
+
+/** The replays that find what the corrected sinks hold. The first of `pasts` is the stored Plan. */
+export function pastReplays(
+  plan: Plan,
+  { sources }: Rebuild,
+  changes: readonly SinkChange[],
+  pasts: readonly PastPlan[],
+): Replay[] {
+  const corrected = plan.sinks.filter(({ name }) => findNamed(changes, name)?.correction);
+  const identities = identitiesOf(plan);
+  // SQL that has not changed gives the same keys, so each version of it is replayed only once.
+  const known = new Set(corrected.map(({ name, relation }) => name + identities.get(relation)));
+  return pasts.flatMap(({ plan: past, sinks }, index) => {
+    const [own, isLive] = [identitiesOf(past), index === 0];
+    const logged = past.sinks.filter((old) => {
+      const sink = sinks.includes(old.name) && corrected.find(({ name }) => name === old.name);
+      if (!sink || !predecessorOf(past, plan, sink) || !hasHistory(past, old)) return false;
+      if (!sink.key) return isLive;
+      const version = old.name + own.get(old.relation);
+      return !known.has(version) && known.add(version);
+    });
+    const replayable = sources.map(({ name }) => name);
+    return logged.length > 0 ? pastReplay(past, logged, plan, { replayable, isLive }) : [];
+  });
+}
+
+export function isCorrectable({ key, mode }: SinkPlan): boolean {
+  return key !== undefined || mode === 'changes';
+}
+
+/** Whether the sink holds rows that its copy in the checkpoint, if it has one, does not. */
+export function hasHistory(plan: Plan, { name }: SinkPlan): boolean {
+  const copy = copyOf(plan, name);
+  return !copy || forgets(plan, copy.name);
+}
+
+export function copyOf({ nodes }: Plan, sink: string): Materialize | undefined {
+  return nodes.filter(isSinkCopy).find((node) => node.sink === sink);
+}
+
+/** Whether groups leave the relation's state, by a TTL or with their window, and stay in its result. */
+function forgets(plan: Plan, relation: string): boolean {
+  const node = plan.nodes.find(({ name }) => name === relation);
+  if (!node) return false;
+  if (node.kind === 'aggregate') return closes(node) || node.ttlUs !== undefined;
+  const inputs = isOperation(node)
+    ? node.inputs.filter(({ mode }) => mode === 'mirror').map((input) => input.relation)
+    : inputsOf(node);
+  return inputs.some((input) => forgets(plan, input));
+}
+
+/** The stored sink that wrote to the same destination, in the same way. */
+function predecessorOf(stored: Plan, plan: Plan, { name, mode }: SinkPlan): SinkPlan | undefined {
+  const old = stored.sinks.find((sink) => sink.name === name);
+  const [before, after] = [stored, plan].map(({ spec }) => findNamed(spec.sinks, name));
+  if (!old || !before || !after || isElsewhere(before, after)) return undefined;
+  const [oldKey, newKey] = [before, after].map((spec) => keyByOf(spec)?.map(foldName));
+  const isAlike = (old.mode === 'changes') === (mode === 'changes');
+  return isAlike && isDeepStrictEqual(oldKey, newKey) ? old : undefined;
+}

@@ -1,0 +1,202 @@
+// Plans a rebuild: which operators get their state from a replay of the sources, and which by a
+// backfill at the switch.
+//
+// An operator that stores rows of a stream has to be replayed. One that reads changing rows is
+// replayed too if those all come from replayed operators, which leaves the switch nothing to do. If
+// any come from an operator that is kept, only a backfill gives the very rows that will be retracted.
+import {
+  CLOCK,
+  isOperation,
+  isStateful,
+  type Node,
+  type OperationInput,
+  type Plan,
+  type StatefulOperation,
+} from '../plan/plan.ts';
+import { findNamed, sameName } from '../sql/columns.ts';
+import { correctSinks, hasHistory, isCorrectable } from './corrections.ts';
+import type { OperatorChange } from './operator-change.ts';
+import { isAmong, type MigrationContext, type Names } from './operator-migration.ts';
+import { type RebuildScope, replayStart } from './rebuild-scope.ts';
+import type { Conflict } from './refusal.ts';
+import { type Replay, replayPlan } from './replay.ts';
+import type { SinkChange } from './sinks.ts';
+import type { SourceChange } from './sources.ts';
+import { isRebuildable, isSinkCopy } from './stored-operators.ts';
+import { inputsOf, upstreamOf } from './upstream.ts';
+
+export interface Rebuild {
+  /** The steps and sources that are rebuilt, for messages. */
+  readonly of: Names;
+  /** The sources that have input to replay. */
+  readonly sources: readonly ReplayedSource[];
+  /** The replay of the new Plan. Those of earlier ones come from `pastReplays`. */
+  readonly replay: Replay;
+  /** The sinks that take final rows, which stay as they were written. */
+  readonly uncorrected: Names;
+}
+
+export interface ReplayedSource {
+  readonly name: string;
+  /** A timestamp. Undefined to begin where the query did. */
+  readonly from: string | undefined;
+  /** If no entry asked for it: the columns that its table has not stored. */
+  readonly lacking: Names | undefined;
+}
+
+/** A change as it is without its rebuild, in which the rebuilt operators start empty. */
+interface Parts {
+  readonly operators: readonly OperatorChange[];
+  readonly sources: readonly SourceChange[];
+  readonly sinks: readonly SinkChange[];
+}
+
+interface Planned extends Omit<Parts, 'sources'> {
+  /** Undefined if there is nothing to replay. */
+  readonly rebuild?: Rebuild;
+  readonly conflicts: readonly Conflict[];
+}
+
+export function planRebuild(
+  context: MigrationContext,
+  scope: RebuildScope,
+  emptied: Names,
+  parts: Parts,
+): Planned {
+  const { plan } = context;
+  const affected = affectedRelations(plan, scope);
+  const { replayed, exact } = chooseReplayed(plan, affected, emptied, parts.operators);
+  const sinks = plan.sinks.filter(({ relation }) => affected.has(relation));
+  const logged = sinks.filter((sink) => isCorrectable(sink) && hasHistory(plan, sink));
+
+  const read = [
+    ...replayed.flatMap(({ name, inputs }) =>
+      inputs.filter((input) => isStream(input) || exact.has(name)),
+    ),
+    ...logged,
+  ].map(({ relation }) => upstreamOf(plan, relation));
+  const sources = parts.sources
+    .filter(({ outcome }) => outcome === 'kept')
+    .map(({ name }) => ({
+      name,
+      from: replayStart(scope, plan, name),
+      lacking: findNamed(scope.lacking, name)?.columns,
+    }));
+  const reads = sources
+    .map(({ name }) => name)
+    .filter((name) => read.some((each) => isAmong(each.sources, name)));
+  const outcome = { sinks, replayed: reads.length > 0 ? replayed : [], replays: reads.length > 0 };
+  const corrected = correctSinks(context, parts.sinks, outcome);
+  if (reads.length === 0) return { operators: parts.operators, sinks: corrected, conflicts: [] };
+
+  const operators = parts.operators.map((change) =>
+    replayed.includes(change.node)
+      ? { node: change.node, isReplayed: true, backfill: !exact.has(change.node.name), notes: [] }
+      : change,
+  );
+  const own = replayPlan(plan, { operators: replayed, logged, mayFail: true });
+  const rebuild = {
+    of: [...scope.lacking.map(({ name }) => name), ...scope.names],
+    sources,
+    replay: { plan: own, reads, follows: liveCounterparts(context.stored, own, operators) },
+    uncorrected: sinks
+      .filter((sink) => sink.mode === 'append' && !isCorrectable(sink))
+      .map(({ name }) => name),
+  };
+  const copied = read
+    .flatMap(({ nodes }) => nodes.filter(isStateful))
+    .filter((node) => !replayed.includes(node));
+  return { operators, sinks: corrected, rebuild, conflicts: copied.flatMap(clockConflict) };
+}
+
+/**
+ * The relations whose history the rebuild changes. After a table that only lacks columns, that ends at
+ * any operator which stores a stream too: it keeps those rows, and is backfilled.
+ */
+function affectedRelations(plan: Plan, { names, lacking }: RebuildScope): Set<string> {
+  const affected = new Set(
+    plan.sources.map(({ spec }) => spec.name).filter((name) => isAmong(names, name)),
+  );
+  for (const node of plan.nodes) {
+    const isTable = node.kind === 'upsert' && findNamed(lacking, node.step);
+    const follows =
+      inputsOf(node).some((input) => affected.has(input)) &&
+      (!isStateful(node) || isRebuildable(node) || isSinkCopy(node));
+    if (isAmong(names, node.step) || isTable || follows) affected.add(node.name);
+  }
+  return affected;
+}
+
+/** `exact` has the relations whose changing rows, as a replay gives them, are those after the switch. */
+function chooseReplayed(
+  plan: Plan,
+  affected: ReadonlySet<string>,
+  emptied: Names,
+  changes: readonly OperatorChange[],
+): { replayed: StatefulOperation[]; exact: Set<string> } {
+  const before = new Set([...affected].flatMap((name) => upstreamOf(plan, name).nodes));
+  // A new operator before a rebuilt one has no other state to go by, so it keeps that of the replay.
+  const startsAfresh = (node: Node): boolean =>
+    affected.has(node.name) ||
+    (before.has(node) &&
+      !isAmong(emptied, node.step) &&
+      changes.some((change) => change.node === node && !change.stored));
+
+  const exact = new Set(plan.sources.map(({ spec }) => spec.name));
+  for (const node of plan.nodes) {
+    const holds = isOperation(node)
+      ? (!isStateful(node) || startsAfresh(node)) &&
+        node.inputs.every(
+          (input) => isStream(input) || (input.mode !== 'complete' && exact.has(input.relation)),
+        )
+      : inputsOf(node).every((input) => exact.has(input));
+    if (holds) exact.add(node.name);
+  }
+  const replayed = plan.nodes
+    .filter(isStateful)
+    .filter((node) => startsAfresh(node) && (exact.has(node.name) || node.inputs.some(isStream)));
+  return { replayed, exact };
+}
+
+/** Whether it takes rows as they pass, which no backfill can give again. */
+function isStream({ mode }: OperationInput): boolean {
+  return mode === 'append' || mode === 'update' || mode === 'versions';
+}
+
+/**
+ * For each operator of the replay, the live one whose watermark it has to end at. A kept operator's
+ * copy has then emitted just what that one has, and a rebuilt one has closed the same windows.
+ */
+function liveCounterparts(
+  stored: Plan,
+  replay: Plan,
+  changes: readonly OperatorChange[],
+): Map<string, string> {
+  const follows = new Map<string, string>();
+  const operators = replay.nodes.filter(isStateful);
+  // New code may hold its output's watermark further back than the old code did.
+  const isLevel = (origin: string): boolean => {
+    const node = operators.find(({ id }) => id === origin);
+    return !node || (follows.has(origin) && !['process', 'reassemble'].includes(node.kind));
+  };
+  for (const node of operators) {
+    const kept = changes.find((change) => change.node.id === node.id)?.stored;
+    const namesake = stored.nodes.filter(isStateful).find(({ id }) => sameName(id, node.id));
+    const isAlike =
+      JSON.stringify(namesake?.watermark) === JSON.stringify(node.watermark) &&
+      node.watermark.every(({ origin }) => origin !== CLOCK && isLevel(origin));
+    const live = kept ?? (isAlike ? namesake : undefined);
+    if (live) follows.set(node.id, live.id);
+  }
+  return follows;
+}
+
+/** The copy of a kept operator ends with the replay, and so would the rows that it holds for the clock. */
+function clockConflict(node: StatefulOperation): Conflict[] {
+  const hasTimers =
+    node.kind === 'process' && node.timers === 'clock' && node.script.includes('setTimer');
+  if (!hasTimers && !node.watermark.some(({ origin }) => origin === CLOCK)) return [];
+  const cause =
+    'it emits rows by the clock, so a replay would not give the steps after it the rows that it gave them. Rebuild it too';
+  return [{ place: `step ${node.step}`, cause, fix: { step: node.step, rebuild: true } }];
+}

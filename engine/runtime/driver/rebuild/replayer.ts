@@ -1,0 +1,171 @@
+// Runs one replay: a Plan with offsets, watermarks and operators of its own, whose batches commit
+// between the live Plan's and add to the same layers of state.
+//
+// It goes in rounds. Each fixes the live Plan's last commit as its end, and reads up to there as one
+// backlog, so no row is late for having been replayed. Once a round ends where the live Plan still is,
+// the replay is level with it.
+import type { CommitRecord, ReplayRecord } from '../../../checkpoint/commit-record.ts';
+import type { ReplayedSource } from '../../../migration/rebuild.ts';
+import type { Replay } from '../../../migration/replay.ts';
+import { total } from '../../../monitoring/progress.ts';
+import { CLOCK } from '../../../plan/plan.ts';
+import { findNamed } from '../../../sql/columns.ts';
+import { connectorContext } from '../../environment.ts';
+import { untilAborted } from '../../wakeup.ts';
+import { acknowledge, replacing, sourceRecords, withLayer } from '../batch/commit.ts';
+import { clockOf, type PlannedBatch } from '../batch/plan.ts';
+import { scanBacklog } from '../batch/scan.ts';
+import { type BatchResult, runStages } from '../batch/stages.ts';
+import type { Driver } from '../components.ts';
+import type { DriverContext } from '../context.ts';
+import { ownersOf } from '../executors/pool.ts';
+import { addChecksums } from '../sinks/targets.ts';
+import { SourceCoordinator } from '../sources/coordinator.ts';
+import type { ReplayLimits } from '../watermarks/watermarks.ts';
+
+export class Replayer {
+  readonly sources: SourceCoordinator;
+  /** About how many rows the present round has left. */
+  rowsLeft = 0;
+  readonly #context: DriverContext;
+  readonly #index: number;
+  readonly #replay: Replay;
+  readonly #starts: readonly ReplayedSource[];
+  /** The commit at which the present round ends, or the last one did. */
+  #end: CommitRecord | undefined;
+  #isInRound = false;
+
+  constructor(
+    context: DriverContext,
+    index: number,
+    replay: Replay,
+    starts: readonly ReplayedSource[],
+  ) {
+    const { plan, reads } = replay;
+    const { commitLog, environment } = context;
+    // A source that the live Plan has yet to read has nothing to replay.
+    const sources = plan.sources.filter(
+      ({ spec: { name } }) =>
+        reads.includes(name) && findNamed(commitLog.head.sources, name)?.offset !== undefined,
+    );
+    const connectors = connectorContext(environment, plan.spec);
+    this.sources = new SourceCoordinator({ ...plan, sources }, commitLog, connectors);
+    [this.#context, this.#index, this.#replay, this.#starts] = [context, index, replay, starts];
+  }
+
+  get isInRound(): boolean {
+    return this.#isInRound;
+  }
+
+  get isLevel(): boolean {
+    const { head } = this.#context.commitLog;
+    return !this.#isInRound && !!this.#end && positionOf(this.#end) === positionOf(head);
+  }
+
+  /** Throws `HistoryMissing` if the sources no longer have all the input up to the round's end. */
+  async beginRound(record: ReplayRecord = this.#record()): Promise<void> {
+    const { head } = this.#context.commitLog;
+    await this.sources.replayTo(record, head, this.#starts);
+    this.rowsLeft = total([...(await this.sources.unreadRows(record)).values()], (rows) => rows);
+    [this.#end, this.#isInRound] = [head, true];
+  }
+
+  /** Runs one batch, or one round of the scan before it. Gives the batch's result. */
+  async advance(driver: Driver, signal: AbortSignal): Promise<BatchResult | undefined> {
+    const { commitLog, environment, pool, versions } = driver;
+    const { sources } = this;
+    if (!this.#isInRound) await untilAborted(this.beginRound(), signal);
+    if (await scanBacklog(driver, sources, signal, this.#index)) return undefined;
+
+    const options = { executors: pool.size, seal: false, readAhead: true };
+    const reads = await untilAborted(sources.plan(this.#record(), options), signal);
+    const { watermarks } = this.#record();
+    const isLast = reads.every(({ hasUnread }) => !hasUnread);
+    await commitLog.checkpoint.checkRoom(environment.storeNamespace);
+    const parent = versions.parentOf(commitLog.head, this.#index);
+    if (!parent) throw new Error('a replay needs a Plan');
+    const batch: PlannedBatch = {
+      plan: this.#replay.plan,
+      parent,
+      reads,
+      batchId: commitLog.head.nextBatchId,
+      clockUs: clockOf(environment, watermarks),
+      watermarks,
+      flush: false,
+      lowMemory: sources.size.isSmallest,
+      fills: [],
+      replay: this.#limits(isLast),
+    };
+
+    let result: BatchResult | undefined;
+    const ranges = reads.flatMap((read) => read.ranges);
+    await sources.size.attempt(ranges, () =>
+      commitLog.attempt(async (attempt) => {
+        result = await runStages(pool, batch, attempt, signal);
+        await this.#commit(driver, batch, result, attempt, signal);
+        await acknowledge(driver, sources, batch, result);
+      }),
+    );
+    this.rowsLeft = total(reads, ({ backlogRows }) => backlogRows);
+    this.#isInRound = !isLast;
+    return result;
+  }
+
+  async #commit(
+    driver: Driver,
+    batch: PlannedBatch,
+    result: BatchResult,
+    attempt: string,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const before = this.#record();
+    const tasks = result.stages.flat();
+    const outputs = tasks.flatMap((task) => task.outputs);
+    const checksums = { ...before.checksums };
+    for (const { sink, checksum } of outputs)
+      checksums[sink] = addChecksums(checksums[sink], checksum) ?? '0';
+    const record: ReplayRecord = {
+      ...before,
+      sources: replacing(before.sources, await sourceRecords(driver, attempt, batch)),
+      watermarks: [...result.watermarks],
+      steps: replacing(before.steps, result.operators),
+      checksums,
+      rows: before.rows + total(tasks, (task) => total(task.sources, ({ rows }) => rows)),
+      failedRows:
+        before.failedRows + total(tasks, (task) => total(task.steps, (step) => step.failedRows)),
+    };
+    signal.throwIfAborted();
+    await driver.versions.commit(({ rebuild, ...head }) => ({
+      ...head,
+      nextBatchId: head.nextBatchId + 1,
+      state: withLayer(head.state, attempt, result),
+      owners: ownersOf(result.assignment),
+      rebuild: rebuild && { ...rebuild, replays: rebuild.replays.with(this.#index, record) },
+    }));
+    driver.commitLog.discard(outputs.map(({ segment }) => segment));
+  }
+
+  #limits(isLast: boolean): ReplayLimits {
+    const { watermarks = [], steps = [] } = this.#end ?? {};
+    const operators = [...this.#replay.follows].flatMap(([id, live]): [string, number][] => {
+      const record = findNamed(steps, live);
+      return record ? [[id, record.watermarkUs]] : [];
+    });
+    const generators = watermarks
+      .filter(({ name }) => name !== CLOCK)
+      .map(({ name, watermarkUs }): [string, number] => [name, watermarkUs]);
+    return { isLast, generators: new Map(generators), operators: new Map(operators) };
+  }
+
+  #record(): ReplayRecord {
+    const record = this.#context.commitLog.head.rebuild?.replays[this.#index];
+    if (!record) throw new Error(`the commit record has no replay ${this.#index}`);
+    return record;
+  }
+}
+
+/** Equal for two commits if the live Plan has read and emitted nothing between them. */
+function positionOf({ sources, watermarks, steps }: CommitRecord): string {
+  const timesUs = [...watermarks, ...steps].map(({ watermarkUs }) => watermarkUs);
+  return JSON.stringify([sources.map(({ offset }) => offset), timesUs]);
+}
