@@ -22,6 +22,7 @@ import {
   type PlannedDefinitions,
   planSource,
 } from './choose.ts';
+import { whyRowsLeave } from './leaving-rows.ts';
 import {
   CARRIED_COLUMNS,
   DEAD_LETTER_COLUMNS,
@@ -81,9 +82,11 @@ async function runPasses(
     .filter((sink) => showsRetractions(sink.spec))
     .map(({ definition }) => definition);
   const planned = await chooseAll(draft, definitions, findRetractable(definitions, retracted));
+  const rowsLeave = whyRowsLeave(definitions, planned);
   const chosen = await forEach('sink', spec.sinks, async (each) => {
     const sink = bindSink(binder, spec, each);
-    const choice = chooseMode(sink, mustHave(planned, sink.definition), definitions);
+    const result = mustHave(planned, sink.definition);
+    const choice = chooseMode(sink, result, definitions, rowsLeave.get(sink.definition));
     connectors.checkSink(each, writtenColumns(choice));
     return choice;
   });
