@@ -188,6 +188,8 @@ const commitRecord = z.object({
   sources: z.array(source),
   watermarks: z.array(watermark),
   steps: z.array(step),
+  /** Transforms that an edit made, and that have yet to run on the rows from before it. */
+  newTransforms: z.array(z.string()).optional(),
   state,
   sinks: z.array(sink),
   rebuild: rebuild.optional(),

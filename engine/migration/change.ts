@@ -9,6 +9,7 @@ import { historiesOf, type SinkHistory } from './corrections.ts';
 import { type Applied, asApplied, pendingAmong, reusedIds } from './entries.ts';
 import { lostStateConflicts } from './lost-state.ts';
 import { matchOperators } from './matching.ts';
+import { findNewTransforms } from './new-transforms.ts';
 import { changeOperator, type OperatorChange } from './operator-change.ts';
 import { identitiesOf } from './operator-identity.ts';
 import { isAmong, type MigrationContext, OperatorMigration } from './operator-migration.ts';
@@ -33,6 +34,8 @@ export interface Change {
   readonly histories: readonly SinkHistory[];
   /** Set if the switch has to wait for a replay of the sources. */
   readonly rebuild: Rebuild | undefined;
+  /** The transforms that have not run on the stored rows, and so have yet to report those that fail. */
+  readonly newTransforms: readonly string[];
   /** The entries that it applies. At a first start they are only recorded. */
   readonly applies: Applied;
   /** Whether the stored hashes are those of another version of DuckDB. */
@@ -54,12 +57,17 @@ export async function planChange(
     head?.plan?.duckdbVersion,
   );
   if (!stored)
-    return { ...(await evaluate(context, [], [])).change, applies: asApplied(migrations) };
+    return {
+      ...(await evaluate(context, [], [])).change,
+      applies: asApplied(migrations),
+      newTransforms: [],
+    };
   const applied = head?.migrations ?? asApplied(stored.spec.migrations);
   try {
     const { change, conflicts } = await evaluate(context, migrations, applied);
     if (conflicts.length > 0) throw await refusalWithFix(context, conflicts, applied);
-    return change;
+    const newTransforms = findNewTransforms(stored, plan, change.operators, head?.newTransforms);
+    return { ...change, newTransforms };
   } finally {
     await context.sandbox.close();
   }
@@ -82,7 +90,7 @@ async function evaluate(
   base: MigrationContext,
   entries: readonly MigrationSpec[],
   applied: Applied,
-): Promise<{ change: Change; conflicts: Conflict[] }> {
+): Promise<{ change: Omit<Change, 'newTransforms'>; conflicts: Conflict[] }> {
   const { stored, plan, hashIsStale } = base;
   const pending = pendingAmong(entries, applied);
   const scope = rebuildScope(stored, plan, pending);

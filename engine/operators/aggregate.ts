@@ -13,6 +13,7 @@ import {
   MODE_BITS,
   RETRACT,
   START,
+  UNCHANGED,
 } from '../plan/plan.ts';
 import { startFrom, windowColumnsSql } from '../plan/window-sql.ts';
 import { quoteName } from '../sql/quote.ts';
@@ -136,7 +137,7 @@ export async function storeAndEmitGroups(
     retracts(node) &&
       `SELECT ${stored}, ${RETRACT} + if(${isLeft}, ${EXPIRED}, 0) FROM ${recalled}`,
     context.emitsWhole &&
-      `SELECT ${stored}, ${MODE_BITS.complete} FROM ${context.state('groups')} WHERE ${ID} NOT IN (SELECT ${ID} FROM ${recalled})`,
+      `SELECT ${stored}, ${MODE_BITS.complete | UNCHANGED} FROM ${context.state('groups')} WHERE ${ID} NOT IN (SELECT ${ID} FROM ${recalled})`,
   ];
   await context.emit({
     columns: list(

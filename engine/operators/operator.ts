@@ -6,7 +6,7 @@
 // only once the batch has committed.
 import type { Column } from '../sql/columns.ts';
 import type { Connection } from '../sql/database.ts';
-import { MODES, POSITION } from '../plan/plan.ts';
+import { MODES, POSITION, type Transform } from '../plan/plan.ts';
 import { quoteName } from '../sql/quote.ts';
 import type { Sorted } from '../sql/sort.ts';
 
@@ -92,8 +92,17 @@ export interface ReduceContext extends Moment {
   change(table: string, change: { remove: string; add: string }): Promise<void>;
   /** Applies the step's `onError` to a SELECT of `error`, `position` and `record`, all text. */
   reject(select: string): Promise<void>;
+  /** As `stage`, but applies the step's `onError` to the rows of a staged table on which the SQL fails. */
+  transform(label: string, transform: StagedTransform): Promise<string>;
   /** SQL for a `record` of these columns, spelled as JSON output is. */
   rowAsJson(columns: readonly Column[]): string;
+}
+
+export interface StagedTransform extends Pick<Transform, 'sql' | 'probe'> {
+  /** The staged table, which has `MODES`. Its `UNCHANGED` rows are not reported. */
+  readonly input: string;
+  /** Columns to leave out of a failing row's record. */
+  readonly hidden: readonly string[];
 }
 
 interface ReduceResult {

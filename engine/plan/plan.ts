@@ -99,6 +99,8 @@ export interface Transform extends NodeBase {
   readonly sql: string;
   /** Selects the `PLACE` of input rows that would fail, where DuckDB can tell without failing. */
   readonly probe: string | undefined;
+  /** Whether a row comes out the same, or fails the same, in every batch. */
+  readonly isRepeatable?: boolean;
   /** Set when a watermark starts at its output. */
   readonly watermark?: WatermarkSpec;
 }

@@ -20,6 +20,12 @@ export function hasSubquery(expression: Expression): boolean {
   return expressionsIn(expression).some((node) => node.class === 'SUBQUERY');
 }
 
+/** Whether TRY can go around it. DuckDB counts `error()` as volatile. */
+export function canBeTried(expression: Expression): boolean {
+  const raises = expressionsIn(expression).some((node) => nameOf(node) === 'error');
+  return !raises && !hasSubquery(expression) && !isVolatile(expression);
+}
+
 export function isUnnest(expression: Expression): boolean {
   return expression.class === 'FUNCTION' && ['unnest', 'unlist'].includes(expression.function_name);
 }

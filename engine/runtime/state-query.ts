@@ -36,11 +36,11 @@ export function queryState(
     const { text, names } = await at('--sql', () => checked(catalog, sql));
     const recipes: Recipe[] = [];
     for (const name of names) recipes.push(await recipeFor(connection, plan, commit, name));
-    const { state, steps } = commit;
+    const { state, steps, newTransforms } = commit;
     await loadPresentRows(
       { connection, checkpoint, signal: new AbortController().signal },
       connectorContext(environment, plan.spec),
-      { plan, parent: { plan: commit.plan.segment, history: '', state, steps } },
+      { plan, parent: { plan: commit.plan.segment, history: '', state, steps, newTransforms } },
       recipes,
     );
 

@@ -11,7 +11,7 @@ export interface StoredPlan extends Pick<CommitRecord, 'steps'> {
 }
 
 /** The commit record that a task builds on, as far as executors need it, with the Plan that the task runs. */
-export interface Parent extends StoredPlan, Pick<CommitRecord, 'state'> {
+export interface Parent extends StoredPlan, Pick<CommitRecord, 'state' | 'newTransforms'> {
   readonly history: string;
   /** During a rebuild: the live Plan and then those of the replays. The task's is one of them. */
   readonly sideBySide?: readonly StoredPlan[] | undefined;

@@ -4,10 +4,12 @@
 // A pair's count is the product of its rows' counts, so it changes only if one of its rows does. A
 // batch therefore joins each side's changed rows to the other side, and emits no pair that never was.
 import type { IncrementalJoin } from '../../plan/plan.ts';
+import { isRowError } from '../../sql/exhaustion.ts';
 import { quoteName } from '../../sql/quote.ts';
 import { HASH } from '../../state/rows.ts';
 import { outputsOf } from '../join/sides.ts';
 import { list, type Operator } from '../operator.ts';
+import { rejectFailingPairs, withoutFailingPairs } from './failures.ts';
 import {
   AFTER,
   applyInput,
@@ -23,8 +25,8 @@ export function incrementalJoinOperator(node: IncrementalJoin): Operator {
   const [a, b] = [quoteName(left.alias), quoteName(right.alias)];
   const outputs = node.inputs.flatMap((input) => outputsOf(node, input));
   const counts = [BEFORE, AFTER].map((count) => `${a}.${count} * ${b}.${count} AS ${count}`);
-  const pairs = (leftRows: string, rightRows: string): string =>
-    `SELECT ${list(outputs, counts)} FROM ${leftRows} AS ${a} JOIN ${rightRows} AS ${b} ON ${node.condition}`;
+  const pairs = (leftRows: string, rightRows: string, condition: string): string =>
+    `SELECT ${list(outputs, counts)} FROM ${leftRows} AS ${a} JOIN ${rightRows} AS ${b} ON ${condition}`;
   const near = ({ changed }: Relation): string => `${HASH} IN (SELECT ${HASH} FROM ${changed})`;
 
   return {
@@ -35,14 +37,24 @@ export function incrementalJoinOperator(node: IncrementalJoin): Operator {
     async reduce(context) {
       const ours = await applyInput(context, 'left', left, 0);
       const theirs = await applyInput(context, 'right', right, 1);
-      const selects = context.emitsWhole
-        ? [pairs(ours.all(), theirs.all())]
-        : [
-            ours.changed && pairs(ours.changed, theirs.all(near(ours))),
-            theirs.changed && pairs(ours.unchanged(near(theirs)), theirs.changed),
-          ].filter(Boolean);
-      const counted = selects.length > 0 ? `(${selects.join(' UNION ALL ')})` : undefined;
-      await emitCounts(context, node.columns, counted);
+      const emit = (condition: string): Promise<void> => {
+        const selects = context.emitsWhole
+          ? [pairs(ours.all(), theirs.all(), condition)]
+          : [
+              ours.changed && pairs(ours.changed, theirs.all(near(ours)), condition),
+              theirs.changed && pairs(ours.unchanged(near(theirs)), theirs.changed, condition),
+            ].filter(Boolean);
+        const counted = selects.length > 0 ? `(${selects.join(' UNION ALL ')})` : undefined;
+        return emitCounts(context, node.columns, counted);
+      };
+      try {
+        await emit(node.condition);
+      } catch (error) {
+        if (!isRowError(error)) throw error;
+        const failing = { aliases: [left.alias, right.alias], condition: node.condition } as const;
+        await rejectFailingPairs(context, failing, ours, theirs);
+        await emit(withoutFailingPairs(failing));
+      }
     },
   };
 }

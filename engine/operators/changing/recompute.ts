@@ -7,9 +7,11 @@
 // What is taken back is always the stored row, since ties, floating sums and `random()` do not come
 // out the same twice.
 import { IS_NEW, type Recompute } from '../../plan/plan.ts';
+import { isRowError } from '../../sql/exhaustion.ts';
 import { quoteName } from '../../sql/quote.ts';
 import { HASH } from '../../state/rows.ts';
 import { list, namesOf, type Operator, type ReduceContext } from '../operator.ts';
+import { rejectFailingPairs, withoutFailingRows } from './failures.ts';
 import {
   AFTER,
   applyInput,
@@ -17,6 +19,7 @@ import {
   countedTable,
   emitCounts,
   mapWeights,
+  type Relation,
   relationOf,
   replaceRows,
   rowsToEmit,
@@ -31,6 +34,8 @@ interface Work {
   readonly isTouched: string | undefined;
   /** For each input, a SELECT of those keys' present rows. */
   readonly rows: readonly string[];
+  /** The inputs, if they are stored. */
+  readonly relations: readonly Relation[];
 }
 
 export function recomputeOperator(node: Recompute): Operator {
@@ -51,21 +56,44 @@ export function recomputeOperator(node: Recompute): Operator {
     },
 
     async reduce(context) {
-      const { isTouched, rows } = node.storesInputs
+      const work = node.storesInputs
         ? await storeInputs(node, context)
         : withSurvivors(node, context);
-      const tables = inputs.map(
-        ({ alias }, index) => `${quoteName(alias)} AS NOT MATERIALIZED (${rows[index]})`,
-      );
-      const result = `(${tables.length > 0 ? `WITH ${list(tables)}` : ''} SELECT *, 1 AS ${WEIGHT} FROM (${node.sql}))`;
       const output =
-        isTouched && (hasKeys || context.ownsKeyless)
-          ? await replaceRows(context, OUTPUT, columns, isTouched, result)
+        work.isTouched && (hasKeys || context.ownsKeyless)
+          ? await replaceOutput(node, context, work, work.isTouched)
           : relationOf(context, OUTPUT, columns, undefined);
       await emitCounts(context, columns, rowsToEmit(context, output), node.order);
       return { dueUs: tickUs && (Math.floor(context.clockUs / tickUs) + 1) * tickUs };
     },
   };
+}
+
+async function replaceOutput(
+  node: Recompute,
+  context: ReduceContext,
+  { rows, relations }: Work,
+  isTouched: string,
+): Promise<Relation> {
+  const tables = node.inputs.map(
+    ({ alias }, index) => `${quoteName(alias)} AS NOT MATERIALIZED (${rows[index]})`,
+  );
+  const replaceWith = (sql: string): Promise<Relation> => {
+    const result = `(${tables.length > 0 ? `WITH ${list(tables)}` : ''} SELECT *, 1 AS ${WEIGHT} FROM (${sql}))`;
+    return replaceRows(context, OUTPUT, node.columns, isTouched, result);
+  };
+  try {
+    return await replaceWith(node.sql);
+  } catch (error) {
+    if (!isRowError(error)) throw error;
+    const [left, right] = relations;
+    if (node.failingPairs && left && right) {
+      await rejectFailingPairs(context, node.failingPairs, left, right);
+      return replaceWith(node.failingPairs.sql);
+    }
+    if (!node.failingRows) throw error;
+    return replaceWith(`FROM ${await withoutFailingRows(context, node, relations, isTouched)}`);
+  }
 }
 
 function inputTable(index: number): string {
@@ -83,7 +111,7 @@ async function storeInputs({ inputs }: Recompute, context: ReduceContext): Promi
     ({ columns, all }) =>
       `SELECT ${list(namesOf(columns), HASH)} FROM (SELECT *, unnest(range(${AFTER})) FROM ${all(isTouched)})`,
   );
-  return { isTouched, rows };
+  return { isTouched, rows, relations };
 }
 
 /** The contenders for a top-N are the rows that it has now, and the new ones. */
@@ -95,7 +123,7 @@ function withSurvivors({ inputs: [input] }: Recompute, context: ReduceContext): 
   const row = list(namesOf(input?.carried ?? []), HASH);
   const survivors = `(SELECT *, unnest(range(${COUNT})) FROM ${context.state(OUTPUT)} WHERE ${isTouched})`;
   const rows = `SELECT ${row}, false AS ${quoteName(IS_NEW)} FROM ${survivors} UNION ALL SELECT ${row}, true FROM ${arrivals}`;
-  return { isTouched, rows: [rows] };
+  return { isTouched, rows: [rows], relations: [] };
 }
 
 function hashIn(tables: readonly string[]): string | undefined {

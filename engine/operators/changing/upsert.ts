@@ -6,6 +6,7 @@ import { POSITION, type Upsert } from '../../plan/plan.ts';
 import { OP } from '../../sql/change-columns.ts';
 import { findNamed } from '../../sql/columns.ts';
 import { quoteName } from '../../sql/quote.ts';
+import { isFloat } from '../../sql/types.ts';
 import { HASH, HASH_OF_EACH_GROUP, ID } from '../../state/rows.ts';
 import { list, namesOf, type Operator, type ReduceContext } from '../operator.ts';
 import {
@@ -109,9 +110,11 @@ function comparedWith(
 ): string {
   const row = `struct_pack(${list(identityOf(columns).map((each, at) => `c${at} := ${each}`))})`;
   const isSame = 'a."#row" IS NOT DISTINCT FROM b."#row"';
-  // -0.0 equals 0.0, so no change is emitted. The row keeps the zero that it was emitted with, which
-  // its retraction has to repeat.
-  const floats = namesOf(columns.filter(({ type }) => /\b(DOUBLE|FLOAT)\b/.test(type)));
+  // Inside a list or a struct, -0.0 counts as 0.0, so no change is emitted. The row keeps the zero that
+  // it was emitted with, which its retraction has to repeat.
+  const floats = namesOf(
+    columns.filter(({ type }) => /\b(DOUBLE|FLOAT)\b/.test(type) && !isFloat(type)),
+  );
   const replaced = list(
     floats.map((name) => `if(${isSame}, b.${name}, a.${name}) AS ${name}`),
     // An event with no version, as in an incremental snapshot, leaves its key's version as it was.

@@ -3,9 +3,10 @@
 //
 // An operator stores each distinct row once, with its count. It works out what a batch does to a
 // relation as rows with two counts, `BEFORE` and `AFTER`, and emits their difference.
-import { INSERT, MODE_BITS, MODES, RETRACT, type StoredInput } from '../../plan/plan.ts';
+import { INSERT, MODE_BITS, MODES, RETRACT, type StoredInput, UNCHANGED } from '../../plan/plan.ts';
 import type { Column } from '../../sql/columns.ts';
 import { quoteName, quoteText } from '../../sql/quote.ts';
+import { isFloat } from '../../sql/types.ts';
 import { HASH, ID } from '../../state/rows.ts';
 import {
   carried,
@@ -53,10 +54,14 @@ export function countedTable(name: string, columns: readonly Column[]): StateTab
   return { name, shape: () => shape, expiresBy: undefined };
 }
 
-/** What tells two rows apart. SQL takes `1 day` and `24 hours` for equal, but they are written differently. */
+/** What tells two rows apart. SQL takes `1 day` for `24 hours`, and -0.0 for 0.0, but they are written differently. */
 export function identityOf(columns: readonly Column[]): string[] {
   const texts = columns.filter(({ type }) => /\b(INTERVAL|VARIANT)\b/.test(type));
-  return [...namesOf(columns), ...namesOf(texts).map((name) => `${name}::VARCHAR`)];
+  return [
+    ...namesOf(columns),
+    ...namesOf(texts).map((name) => `${name}::VARCHAR`),
+    ...namesOf(columns.filter(({ type }) => isFloat(type))).map((name) => `signbit(${name})`),
+  ];
 }
 
 /** Adds an input's weighted rows to the table that stores it. A backfill replaces what is there. */
@@ -149,7 +154,7 @@ export function emitCounts(
   const { update: updated, complete } = MODE_BITS;
   const inserted = INSERT | updated | complete;
   const first = context.emitsWhole ? '0' : `least(${BEFORE}, ${AFTER})`;
-  const modes = `CASE WHEN "#copy" >= ${AFTER} THEN ${RETRACT} WHEN "#copy" >= ${BEFORE} THEN ${inserted} ELSE ${complete} END`;
+  const modes = `CASE WHEN "#copy" >= ${AFTER} THEN ${RETRACT} WHEN "#copy" >= ${BEFORE} THEN ${inserted} ELSE ${complete | UNCHANGED} END`;
   const position = order ? `row_number() OVER (ORDER BY ${order})` : context.position;
   return context.emit(`
     SELECT ${list(namesOf(columns), carried(position, modes))}

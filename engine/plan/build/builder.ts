@@ -21,6 +21,7 @@ import {
   type View,
   type Watermark,
 } from '../plan.ts';
+import { isRepeatable } from '../traits.ts';
 import type { Lineage } from '../tree/lineage.ts';
 import type { Item } from '../tree/nodes.ts';
 import {
@@ -136,6 +137,7 @@ export class Builder {
       input: input.name,
       ignores: input.columns.map(({ name }) => name).filter((name) => !used.has(name)),
       sql: await this.catalog.print(query),
+      isRepeatable: from.type !== 'JOIN' && isRepeatable([...outputs, fragment.where ?? []]),
       probe: await this.#probe(toSelect(fragment, outputs)),
       ...more,
     };

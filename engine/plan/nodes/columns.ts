@@ -31,6 +31,9 @@ export const EXPIRED = 32;
 /** For an as-of join: a key's new row, its delete, and in a backfill, its row from before the batch. */
 export const [NEW_VERSION, DELETED_VERSION, EARLIER_VERSION] = [64, 128, 256];
 
+/** Emitted only because the whole result is wanted: an earlier batch added it. */
+export const UNCHANGED = 512;
+
 /** A reader takes the rows whose `MODES` has one of its bits. */
 export const MODE_BITS = {
   append: 1,

@@ -216,6 +216,16 @@ export interface Recompute extends OperationBase {
   readonly order: string | undefined;
   /** How often every key is recomputed, if the SQL reads the clock. */
   readonly tickUs: number | undefined;
+  /** For a join whose condition can fail. Its `sql` takes a pair that fails for no match. */
+  readonly failingPairs?: PairCondition & { readonly sql: string };
+  /** Set if an error can be put down to one row of the first input. */
+  readonly failingRows?: { readonly isRepeatable: boolean };
+}
+
+/** A join's condition, over the rows of its two inputs under these aliases. */
+export interface PairCondition {
+  readonly aliases: readonly [string, string];
+  readonly condition: string;
 }
 
 export interface Materialize extends OperationBase {

@@ -3,7 +3,7 @@ import { uniqueNames } from '../../sql/columns.ts';
 import { conjunctsOf } from '../../sql/tree.ts';
 import { reading } from '../build/fragment.ts';
 import type { IncrementalJoin } from '../plan.ts';
-import { isRepeatable } from '../traits.ts';
+import { canBeTried, isRepeatable } from '../traits.ts';
 import type { Join } from '../tree/nodes.ts';
 import { idsIn } from '../tree/walk.ts';
 import {
@@ -22,9 +22,11 @@ export const incrementalJoinRule: Rule<Join> = (node, inputs, context) => {
   const [left, right] = inputs;
   if (node.type !== 'INNER' || node.isAsOf || !isRepeatable(node.condition ?? [])) return undefined;
   if (left.node !== node.inputs[0] || right?.node !== node.inputs[1]) return undefined;
-  const id = context.newOperatorId();
   const conditions = conjunctsOf(node.condition);
   const shared = conditions.filter((each) => !node.inputs.some((side) => isOwn(each, side)));
+  // Pairs that fail are found with TRY. A recompute can set rows aside without it.
+  if (!shared.every(canBeTried)) return undefined;
+  const id = context.newOperatorId();
   const aliases = uniqueNames(inputs.map(aliasOf));
 
   return {

@@ -20,6 +20,7 @@ import { idsReadBy, readsStream, substitute } from '../tree/walk.ts';
 import { comparedAs, type TypedKey } from './join-keys.ts';
 import { type Partitioning, partitioningOf } from './partitioning.ts';
 import { whyChanging } from './reasons.ts';
+import { planFailures } from './recompute-failures.ts';
 import { withPreparedInputs } from './recompute-inputs.ts';
 import type { Region, Rule } from './rule.ts';
 import { boundOver, changingAfter, readsChanges, store, type Stored } from './stored-rows.ts';
@@ -87,13 +88,14 @@ export async function recompute(
     ...fields.map((field, at) => aliased(ref(field), names[at] ?? '')),
     aliased(hash, KEY_HASH),
   ];
-  const tree = isTopN ? firstPlaces(node) : hasKeys ? withHash(node) : node;
-  const sql = await builder.catalog.print(
-    select(
-      outputs,
-      toTable(tree, (each) => leaves.get(each)),
-    ),
-  );
+  const sqlOf = (tree: Rel): Promise<string> =>
+    builder.catalog.print(
+      select(
+        outputs,
+        toTable(tree, (each) => leaves.get(each)),
+      ),
+    );
+  const sql = await sqlOf(isTopN ? firstPlaces(node) : hasKeys ? withHash(node) : node);
 
   const named = (id: string): Expression =>
     columnRef(names[fields.findIndex((each) => each.id === id)] ?? '');
@@ -107,6 +109,7 @@ export async function recompute(
     order:
       node.kind === 'sort' ? await orderSql(builder, substitute(node.orders, named)) : undefined,
     tickUs,
+    ...(await planFailures(builder, node, inputs, stored, sqlOf)),
     columns: (await builder.catalog.describe(sql)).slice(0, -1),
     summary: summaryOf(whole, hasKeys, isTopN, tickUs),
   };

@@ -20,7 +20,8 @@ import { readsWhole } from './backfill.ts';
 import { firstPosition } from './inputs.ts';
 import { operatorRecordOf } from './installed-plan.ts';
 import { shuffleTablesOf } from './map.ts';
-import { handleFailedRows, type StageContext } from './stage-context.ts';
+import { handleFailedRows, onErrorOf, type StageContext } from './stage-context.ts';
+import { fillTransform } from './transform.ts';
 
 export async function runReduceSide(
   stage: StageContext,
@@ -110,6 +111,18 @@ function reduceContext(
     async stage(label, select) {
       await materialize(`${node.name} ${label}`, select);
       return quoteName(`${node.name} ${label}`);
+    },
+
+    async transform(label, { input, hidden, ...sql }) {
+      const name = `${node.name} ${label}`;
+      empty.beforeWrite(name);
+      const outcome = await fillTransform(
+        connection,
+        { ...sql, name, input: unquoteName(input) },
+        { policy: onErrorOf(stage, node.step), hidden, signal, hasSeenUnchanged: true },
+      );
+      if ('failures' in outcome) await context.reject(outcome.failures);
+      return quoteName(name);
     },
 
     async stageByKey(label, select) {

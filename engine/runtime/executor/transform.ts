@@ -3,7 +3,7 @@
 import type { ErrorPolicy } from '../../../crds/fields.ts';
 import { rowAsJson } from '../../connectors/formats/encode-values.ts';
 import { MAX_EXAMPLES } from '../../monitoring/drops.ts';
-import { MODES, PLACE, POSITION, RETRACT, type Transform } from '../../plan/plan.ts';
+import { MODES, PLACE, POSITION, RETRACT, type Transform, UNCHANGED } from '../../plan/plan.ts';
 import { plainMessage } from '../../plan/catalog.ts';
 import type { Connection } from '../../sql/database.ts';
 import { isRowError } from '../../sql/exhaustion.ts';
@@ -32,7 +32,14 @@ export async function runTransform(
   // Columns that were not decoded hold nulls, which would mislead in a failing row's record.
   const undecoded = plan.sources.flatMap(({ unused = [] }) => unused);
   const hidden = undecoded.filter((name) => node.ignores?.includes(name));
-  const outcome = await fillTransform(connection, node, { policy, hidden, signal });
+  const hasSeenUnchanged =
+    node.isRepeatable === true && !stage.task.parent.newTransforms?.includes(node.name);
+  const outcome = await fillTransform(connection, node, {
+    policy,
+    hidden,
+    signal,
+    hasSeenUnchanged,
+  });
   if ('failures' in outcome) await handleFailedRows(stage, result, outcome.failures);
   else empty.afterWrite(node.name, outcome.rows);
 }
@@ -43,13 +50,15 @@ interface FillOptions {
   /** Columns to leave out of a failing row's record. */
   readonly hidden: readonly string[];
   readonly signal: AbortSignal;
+  /** Whether an `UNCHANGED` row that fails has failed the same SQL before. */
+  readonly hasSeenUnchanged?: boolean;
 }
 
 /** Fills the transform's table. Gives its count of rows or, if any failed, a SELECT of those. */
 export async function fillTransform(
   connection: Connection,
-  node: Transform,
-  { policy, hidden, signal }: FillOptions,
+  node: Pick<Transform, 'name' | 'input' | 'sql' | 'probe'>,
+  { policy, hidden, signal, hasSeenUnchanged }: FillOptions,
 ): Promise<{ rows: number } | { failures: string }> {
   const firstOnly = policy === 'fail';
   const [output, input] = [quoteName(node.name), quoteName(node.input)];
@@ -80,11 +89,13 @@ export async function fillTransform(
       FROM (${over('true', node.probe)}) ORDER BY ${AT} OFFSET ${MAX_EXPLAINED}`);
   }
 
-  // A retraction fails as its insert did, which was reported then and never reached the result.
-  const retractions = `SELECT ${AT} FROM ${NUMBERED} WHERE ${quoteName(MODES)} & ${RETRACT} > 0`;
-  const hasRetractions = (await connection.count(`FROM (${retractions})`)) > 0;
-  const isRetraction = async (place: number): Promise<boolean> =>
-    hasRetractions && (await connection.count(`FROM (${retractions}) WHERE ${AT} = ${place}`)) > 0;
+  // A retraction, or a row that a backfill sends again, fails as its insert did. That was reported
+  // then, and never reached the result.
+  const bits = RETRACT | (hasSeenUnchanged ? UNCHANGED : 0);
+  const repeats = `SELECT ${AT} FROM ${NUMBERED} WHERE ${quoteName(MODES)} & ${bits} > 0`;
+  const hasRepeats = (await connection.count(`FROM (${repeats})`)) > 0;
+  const isRepeat = async (place: number): Promise<boolean> =>
+    hasRepeats && (await connection.count(`FROM (${repeats}) WHERE ${AT} = ${place}`)) > 0;
   const found: string[] = [];
   // The range doubles while rows pass and halves when one fails, so rows stay in order, and the
   // work is small both when failures are rare and when every row fails.
@@ -96,12 +107,11 @@ export async function fillTransform(
     const cause = await attempt(`INSERT INTO ${output} ${over(range)}`);
     if (typeof cause === 'number') [from, length] = [from + length, length * 2];
     else if (length > 1) length = Math.ceil(length / 2);
-    else if (await isRetraction(from++)) continue;
+    else if (await isRepeat(from++)) continue;
     else found.push(`(${from - 1}, ${quoteText(cause)})`);
   }
   if (found.length > 0) await connection.run(`INSERT INTO ${FAILURES} VALUES ${found.join(', ')}`);
-  if (hasRetractions)
-    await connection.run(`DELETE FROM ${FAILURES} WHERE ${AT} IN (${retractions})`);
+  if (hasRepeats) await connection.run(`DELETE FROM ${FAILURES} WHERE ${AT} IN (${repeats})`);
 
   const columns = (await connection.describe(`FROM ${input}`)).filter(
     ({ name }) => ![POSITION, MODES, ...hidden].includes(name),

@@ -50,14 +50,18 @@ describe('a source with a primary key', () => {
     ).toEqual(['a', 'b', 'd']);
   });
 
-  test('takes a row back as it was emitted, after an update from 0.0 to -0.0', async () => {
-    const steps = ['SELECT x::VARCHAR AS x FROM t'];
-    const query = table('id INTEGER, x DOUBLE', { envelope: 'debezium' }, steps);
-    const update = (lsn, x) =>
-      query.feed({ t: `{"op": "u", "after": {"id": 1, "x": ${x}}, "source": {"lsn": ${lsn}}}` });
-    await update(1, '0.0');
-    await update(2, '-0.0');
-    expect(await update(3, '1')).toEqual([remove({ x: '0.0' }), insert({ x: '1.0' })]);
+  test('takes 0.0 and -0.0 for two values, through joins, groups and restarts', async () => {
+    const steps = [
+      'SELECT t.x, highest FROM t JOIN (SELECT k, max(k) AS highest FROM t GROUP BY k) USING (k)',
+      'SELECT x::VARCHAR AS x FROM step1',
+    ];
+    const query = table('id INTEGER, k INTEGER, x DOUBLE', {}, steps);
+    const feed = (...xs) =>
+      query.feed({ t: xs.map((x, id) => `{"id": ${id}, "k": 1, "x": ${x}}\n`).join('') });
+    await feed('0.0', '0.0');
+    expect(await feed('0.0', '-0.0')).toEqual([remove({ x: '0.0' }), insert({ x: '-0.0' })]);
+    expect(await feed('-0.0', '0.0')).toEqual([]);
+    expect(await feed('1')).toEqual([remove({ x: '-0.0' }), insert({ x: '1.0' })]);
   });
 
   test('follows plain envelopes, by the key of before alone', async () => {

@@ -40,6 +40,91 @@ test('a row that fails an expression is reported when it comes, and not when it 
   ]);
 });
 
+const table = (name) =>
+  fileSource(name, 'id INTEGER, k INTEGER, n INTEGER', undefined, { primaryKey: ['id'] });
+/** Fails when its two values are equal. */
+const DIFFER = `if(a.n = b.n, 'both ' || a.n, '1')::INTEGER > 0`;
+
+test('a pair or a subquery that fails is reported once, and its rows count again when it is mended', async () => {
+  const steps = {
+    paired: `SELECT a.id, b.id AS other FROM a JOIN b ON a.k = b.k AND ${DIFFER}`,
+    padded: `SELECT a.id, b.id AS other FROM a FULL JOIN b ON a.k = b.k AND ${DIFFER}`,
+    counted: `SELECT id, (SELECT count(*) FROM b WHERE b.k = a.k AND ${DIFFER}) AS other FROM a`,
+    raised: `SELECT a.id, b.id AS other FROM a JOIN b ON a.k = b.k AND if(a.n = b.n, error('both ' || a.n), true)`,
+  };
+  const names = Object.keys(steps);
+  const query = new TestQuery(
+    specOf(
+      [table('a'), table('b')],
+      Object.entries(steps).map(([name, sql]) => ({ name, sql })),
+      'changes',
+      { sinks: changesSinks(names), deadLetters: { console: {} } },
+    ),
+  );
+  const held = () =>
+    names.map((name) => heldBy(query, name).map(({ id, other }) => `${id}:${other}`));
+  const row = (id, n, k = 1) => ({ id, k, n });
+  query.add('a', [row(1, 5), row(2, 6), row(3, 5, 2)]);
+  query.add('b', [row(8, 5), row(9, 7)]);
+  query.add('a', [row(2, 4)]);
+  const { rows } = await query.run();
+  expect(held()).toEqual([
+    ['1:9', '2:8', '2:9'],
+    ['1:9', '2:8', '2:9', '3:null'],
+    ['2:2', '3:0'],
+    ['2:8', '2:9'],
+  ]);
+  expect(rows.map(({ origin }) => origin).sort()).toEqual(names.toSorted());
+  for (const { error, record } of rows) expect(error + record).toMatch(/both 5.*"n":5/);
+
+  const again = await query.feed({ b: [row(8, 4)] });
+  expect(held()).toEqual([
+    ['1:8', '1:9', '2:9'],
+    ['1:8', '1:9', '2:9', '3:null'],
+    ['1:2', '3:0'],
+    ['1:8', '1:9'],
+  ]);
+  expect(again.map(({ error }) => /both \d/.exec(error)?.[0])).toEqual(names.map(() => 'both 4'));
+});
+
+test('without a policy, a pair that fails stops the query and is shown', async () => {
+  const sql = `SELECT a.id FROM a JOIN b ON a.k = b.k AND ${DIFFER}`;
+  const query = new TestQuery(specOf([table('a'), table('b')], [sql], 'changes'));
+  const rows = [{ id: 1, k: 1, n: 5 }];
+  await expect(query.feed({ a: rows, b: rows })).rejects.toThrow(/both 5.*"b":.*onError: skip/s);
+});
+
+test('a stored row that fails is reported by edited SQL, but not by a backfill or a whole result', async () => {
+  const parse = (text) => ({ name: 'parsed', sql: `SELECT ${text}::INTEGER AS n FROM latest` });
+  const highest = { name: 'highest', sql: 'SELECT max(n) AS n FROM parsed' };
+  const spec = (steps, outputMode) =>
+    specOf(
+      [fileSource('latest', 'id INTEGER, text VARCHAR', undefined, { primaryKey: ['id'] })],
+      steps,
+      '',
+      {
+        sinks: [{ name: 'out', outputMode, file: { path: 'out' } }],
+        deadLetters: { console: {} },
+      },
+    );
+  const query = new TestQuery(spec([parse('text')], 'complete'));
+  const failing = async (...texts) => {
+    for (const text of texts) query.add('latest', [{ id: text.length, text }]);
+    return (await query.run()).rows.map(({ record }) => JSON.parse(record).text);
+  };
+  expect(await failing('x', '22')).toEqual(['x']);
+  query.spec = spec([parse('text'), highest], 'complete');
+  expect(await failing()).toEqual([]);
+
+  // In update mode nothing reads the stored rows, so the edited SQL first meets them in the backfill.
+  const edited = parse(`replace(text, '2', 'z')`);
+  query.spec = spec([edited], 'update');
+  expect(await failing('333')).toEqual([]);
+  query.spec = spec([edited], 'complete');
+  expect((await failing('4444', '55555')).sort()).toEqual(['22', 'x']);
+  expect((await query.lastCommit()).droppedRows.failed).toBe(3);
+});
+
 test('a group that stateTtl forgets is taken back, but not one that is there at a flush', async () => {
   const steps = [
     { name: 'counts', sql: 'SELECT k, count(*) AS n FROM events GROUP BY k', stateTtl: '10s' },

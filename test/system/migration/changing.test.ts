@@ -1,4 +1,5 @@
 // Edits of queries over changing relations, and what their sinks then hold.
+import { rmSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { findRestore } from '../../../engine/checkpoint/restore.ts';
 import { askToTake, withLease } from '../../../engine/checkpoint/snapshots.ts';
@@ -8,7 +9,7 @@ import { fileSource, sorted, specOf, TestQuery } from '../../support/query.ts';
 import { startRedis } from '../../support/redis.ts';
 import { jsonLines } from '../../support/weir.ts';
 import { sumOf } from '../../engine/operators/changing.ts';
-import { Deployed } from '../../engine/runtime/driver/deployed.ts';
+import { Deployed, intercepted } from '../../engine/runtime/driver/deployed.ts';
 import {
   changeOf,
   hashOtherwise,
@@ -250,4 +251,51 @@ test('a backfill that no batch has run survives a restart and a second edit', as
     '{"k":"A","total":1}',
     '{"k":"b","total":2}',
   ]);
+});
+
+test('a pending backfill outlasts a driver that dies in it, and runs again after a restore', async () => {
+  const query = new Deployed(spec(TOP, { sinks: [mirror('pending')] }));
+  await query.feed({ t: ROWS });
+  const before = await hashes('pending');
+
+  query.spec = spec(TOP.replace('DESC', 'ASC'), { sinks: [mirror('pending')] });
+  // A stopped query commits the edit without running a batch.
+  await query.apply({ stop: true });
+  const end = query.startPod();
+  await query.reports({ state: 'stopped' });
+  await end();
+
+  // A process that is killed neither commits its batch nor says that it failed.
+  let isDead = false;
+  const unlessDead = (real, ...args) =>
+    isDead ? Promise.reject(new Error('killed')) : real(...args);
+  const wrapStore = (store) =>
+    intercepted(store, {
+      async writePart(real, name, ...rest) {
+        await unlessDead(real, name, ...rest);
+        isDead ||= name.includes('.state');
+      },
+      writeRecord: unlessDead,
+      commit: unlessDead,
+    });
+  await expect(query.run({ wrapStore })).rejects.toThrow('killed');
+  const pending = async () => (await query.lastCommit()).steps.filter(({ due }) => due.backfill);
+  expect(await pending()).not.toEqual([]);
+  expect(await hashes('pending')).toEqual(before);
+  await query.withStore(async (store) => askToTake(store, await store.find(query.name), 'midway'));
+
+  const least = [
+    { k: 'A', total: '1' },
+    { k: 'b', total: '2' },
+  ];
+  await query.run();
+  expect([await hashes('pending'), await pending()]).toEqual([least, []]);
+  const file = query.add('t', [{ id: 9, k: 'c', n: 0 }]);
+  await query.run();
+  expect(await hashes('pending')).toEqual([least[0], { k: 'c', total: '0' }]);
+
+  rmSync(file);
+  query.spec = { ...query.spec, restoreFrom: { snapshot: 'midway' } };
+  await query.run();
+  expect([await hashes('pending'), await pending()]).toEqual([least, []]);
 });

@@ -4,6 +4,7 @@ import type { SourceRecord, StateRecord } from '../../../checkpoint/commit-recor
 import { amendLedger } from '../../../checkpoint/ledger.ts';
 import { snapshotBeforeFlush } from '../../../checkpoint/snapshots.ts';
 import { total } from '../../../monitoring/progress.ts';
+import { wholeRelations } from '../../executor/backfill.ts';
 import type { Driver } from '../components.ts';
 import { ownersOf } from '../executors/pool.ts';
 import { piecesOf, withChecksums, withFilled, withOutputs } from '../sinks/targets.ts';
@@ -29,12 +30,14 @@ export async function commitBatch(
   const tasks = result.stages.flat();
   const outputs = tasks.flatMap((task) => task.outputs);
   const steps = tasks.flatMap((task) => task.steps);
+  const whole = wholeRelations(batch.plan, batch.parent.steps, batch.fills);
   await driver.versions.commit((head) => ({
     ...head,
     nextBatchId: head.nextBatchId + 1,
     sources,
     watermarks: [...result.watermarks],
     steps: replacing(head.steps, result.operators),
+    newTransforms: head.newTransforms?.filter((name) => !whole.has(name)),
     state: withLayer(head.state, attempt, result),
     sinks: withOutputs(
       withChecksums(withFilled(head.sinks, batch.fills, true), outputs),

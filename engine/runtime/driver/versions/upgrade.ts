@@ -70,6 +70,7 @@ export async function prepareUpgrade(
       sources,
       watermarks,
       steps: stepsOf(change, { ...head, watermarks }, attempt, dues),
+      newTransforms: [...change.newTransforms],
       state: layer
         ? { version: attempt, nextRowId: layer.endRowId, layers: [...head.state.layers, layer] }
         : head.state,

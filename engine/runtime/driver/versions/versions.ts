@@ -79,13 +79,16 @@ export class Versions {
   }
 
   /** For a task of the live Plan, or of the replay with this index. */
-  parentOf({ plan, state, steps, rebuild }: CommitRecord, replay?: number): Parent | undefined {
+  parentOf(
+    { plan, state, steps, rebuild, newTransforms }: CommitRecord,
+    replay?: number,
+  ): Parent | undefined {
     if (!plan) return undefined;
     const live = { plan: plan.segment, steps };
     const replays = rebuild?.replays.map((each) => ({ plan: each.plan, steps: each.steps }));
     const own = replay === undefined ? live : replays?.[replay];
     const sideBySide = replays && [live, ...replays];
-    return own && { ...own, state, history: this.#history, sideBySide };
+    return own && { ...own, state, newTransforms, history: this.#history, sideBySide };
   }
 
   /** Makes the desired spec the candidate, or reports why it is refused. Does nothing if it has already. */
