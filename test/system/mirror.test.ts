@@ -1,5 +1,5 @@
 // Whole queries whose results change, and what Postgres, Redis and files hold after each batch.
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { startPostgres } from '../support/postgres.ts';
 import { fileSource, specOf, TestQuery } from '../support/query.ts';
 import { freePort, startRedis } from '../support/redis.ts';
@@ -100,6 +100,21 @@ test("a new table takes the null key of a ROLLUP's total", async () => {
   await query.feed(pairs({ a: 1, b: 2 }));
   await query.feed(pairs({ a: -1, c: 5 }));
   expect(await table('rolled')).toEqual(['b=2', 'c=5', 'null=7']);
+});
+
+test('a null key that comes later is taken by a table that Weir made, and refused by one of yours', async () => {
+  await postgres.query(`CREATE TABLE yours (k text PRIMARY KEY, s int);
+    CREATE PUBLICATION everything FOR ALL TABLES`);
+  onTestFinished(() => postgres.query('DROP PUBLICATION everything'));
+  const query = queryOf([toTable('made', ['k']), { ...toTable('yours', ['k']), onError: 'skip' }]);
+  await query.feed(pairs({ a: 1, b: 2 }));
+  const withNull = (v) => ({ t: [null, 'a'].map((k) => ({ k, v })) });
+  query.add('t', withNull(3).t);
+  await query.feed(withNull(1));
+  expect(await table('made')).toEqual(['a=5', 'b=2', 'null=4']);
+  expect(await table('yours')).toEqual(['a=5', 'b=2']);
+  await query.feed(withNull(-4));
+  expect(await table('made')).toEqual(['a=1', 'b=2']);
 });
 
 test('a key that comes in another spelling is still one hash', async () => {

@@ -5,7 +5,7 @@ import { type Client, DatabaseError, escapeLiteral } from 'pg';
 import { from as copyFrom } from 'pg-copy-streams';
 import { WeirError } from '../../errors.ts';
 import type { Column } from '../../sql/columns.ts';
-import { quoteName, quoteNames } from '../../sql/quote.ts';
+import { quoteName } from '../../sql/quote.ts';
 import { type LineEncoding, linesOf } from '../formats/encode-lines.ts';
 import { rowAsJson } from '../formats/encode-values.ts';
 import { MAX_REFUSALS, upsertsOf } from '../piece.ts';
@@ -19,7 +19,7 @@ import {
   isTextKey,
   STAGED,
 } from './statement.ts';
-import { LOCK_ID, type ColumnMapping } from './target.ts';
+import { allowNullKeysSql, LOCK_ID, type ColumnMapping } from './target.ts';
 import { CREATE_REFUSE } from './values.ts';
 
 const KEY_TWICE = '21000';
@@ -211,15 +211,8 @@ async function findRefusals(
 
 function adviceOnRow(code: string, column: string, { target, mappings }: Insertion): string {
   if (code === '22P05') return ': Postgres cannot store a character, such as NUL';
-  const keys = mappings.filter(({ isKey }) => isKey).map(({ to }) => to.name);
-  if (code !== '23502' || !keys.includes(column) || !target.primaryKey) return '';
-  const changes = [
-    `DROP CONSTRAINT ${quoteName(target.primaryKey)}`,
-    ...keys.map((key) => `ALTER ${quoteName(key)} DROP NOT NULL`),
-    `ADD UNIQUE (${quoteNames(keys)})`,
-  ];
-  return (
-    `. To let null be a key, run: ALTER TABLE ${target.table} ${changes.join(', ')}; ` +
-    'coalesce in the query mends only later rows'
-  );
+  const keys = mappings.filter(({ isKey }) => isKey).map(({ to }) => to);
+  if (code !== '23502' || !keys.some(({ name }) => name === column) || !target.primaryKey)
+    return '';
+  return `. To let null be a key, run: ${allowNullKeysSql(target, keys)}; coalesce in the query mends only later rows`;
 }

@@ -20,6 +20,8 @@ export interface Target {
   readonly columns: readonly TableColumn[] | undefined;
   /** The name of the primary key constraint. */
   readonly primaryKey: string | undefined;
+  /** Whether Weir made that key, and so may replace it with one that takes nulls. */
+  readonly hasOwnKey: boolean;
   /** The time zone of its `timestamp` and `date` columns. */
   readonly timeZone: string;
 }
@@ -50,7 +52,11 @@ const MARKERS = 'weir_markers_v1';
  */
 export const LOCK_ID = 0x77656972;
 
+/** Weir knows the primary keys that it made by this comment. */
+const OWN_KEY = 'Weir made this key, and turns it into UNIQUE if a key is null';
+
 const ADVICE = new Map([
+  ['2BP01', 'Drop what uses the key, such as a foreign key, and create that again after you run'],
   ['42501', 'Grant that, or have the owner run'],
   ['0A000', 'Drop what uses the column, such as a view, and create that again after you run'],
 ]);
@@ -80,6 +86,7 @@ export async function findTarget(
     has_markers: boolean;
     columns: TableColumn[] | null;
     primary_key: string | null;
+    key_comment: string | null;
   }>(
     `WITH found AS (
        SELECT to_regclass($1) AS id, coalesce($2, (
@@ -87,7 +94,8 @@ export async function findTarget(
          WHERE pg_class.oid = to_regclass($1)), current_schema()) AS schema)
      SELECT schema, to_regclass(quote_ident(schema) || '.${MARKERS}') IS NOT NULL AS has_markers,
        (${COLUMNS_SQL}) AS columns,
-       (SELECT conname FROM pg_constraint WHERE conrelid = id AND contype = 'p') AS primary_key
+       (SELECT conname FROM pg_constraint WHERE conrelid = id AND contype = 'p') AS primary_key,
+       (SELECT obj_description(oid, 'pg_constraint') FROM pg_constraint WHERE conrelid = id AND contype = 'p') AS key_comment
      FROM found`,
     [qualified(schema, table), schema],
   );
@@ -100,6 +108,7 @@ export async function findTarget(
     hasMarkers: found?.has_markers ?? false,
     columns: found?.columns ?? undefined,
     primaryKey: found?.primary_key ?? undefined,
+    hasOwnKey: found?.key_comment === OWN_KEY,
     timeZone,
   };
 }
@@ -128,6 +137,7 @@ export function changesFor(
       keys.length > 0 ? [`${constraint} (${quoteNames(keys.map(({ name }) => name))})`] : [];
     const parts = [...wanted.map(definition), ...key];
     changes.push(`CREATE TABLE IF NOT EXISTS ${target.table} (${parts.join(', ')})`);
+    if (keys.length > 0) changes.push(markKeyAsOwn(target));
     return [...changes, ...wanted.flatMap(markIfNarrow)];
   }
   for (const column of wanted) {
@@ -138,7 +148,33 @@ export function changesFor(
       changes.push(add, ...markIfNarrow(column));
     }
   }
+  if (hasNullKeys && target.hasOwnKey) changes.push(allowNullKeysSql(target, keys));
   return changes;
+}
+
+/** Postgres chooses the constraint's name, so the statement has to look it up. */
+function markKeyAsOwn({ table }: Target): string {
+  const body = `DECLARE key name; BEGIN
+    FOR key IN SELECT conname FROM pg_constraint WHERE conrelid = ${escapeLiteral(table)}::regclass AND contype = 'p' LOOP
+      EXECUTE format('COMMENT ON CONSTRAINT %I ON %s IS %L', key, ${escapeLiteral(table)}, ${escapeLiteral(OWN_KEY)});
+    END LOOP; END`;
+  return `DO ${escapeLiteral(body)}`;
+}
+
+/**
+ * The statement that turns the primary key into UNIQUE. It keeps the name, so it is safe to repeat. A table
+ * in a publication takes no update or delete without a replica identity, which the primary key was.
+ */
+export function allowNullKeysSql(target: Target, keys: readonly Column[]): string {
+  const constraint = quoteName(target.primaryKey ?? '');
+  const names = keys.map((key) => findColumn(target, key)?.name ?? key.name);
+  const changes = [
+    `DROP CONSTRAINT ${constraint}`,
+    ...names.map((name) => `ALTER ${quoteName(name)} DROP NOT NULL`),
+    `ADD CONSTRAINT ${constraint} UNIQUE (${quoteNames(names)})`,
+    'REPLICA IDENTITY FULL',
+  ];
+  return `ALTER TABLE ${target.table} ${changes.join(', ')}`;
 }
 
 /** Weir widens only the columns whose types it chose, and knows them by this comment. */
