@@ -56,7 +56,7 @@ export function aggregateOperator(node: Aggregate): Operator {
       // Without input, a global aggregate still has a result, but has nothing to update.
       return `
         SELECT ${list(group, node.measures.map(partialOf), latest)}, count(*) > 0 AS ${TOUCHED}
-        FROM (${withArrival(rows)})
+        FROM (${rowsToAggregate(node, rows)})
         GROUP BY ${list(group) || '()'}
         HAVING ${node.modes.includes('complete') || retracts(node) ? 'true' : 'count(*) > 0'}`;
     },
@@ -95,8 +95,11 @@ export function lateForWindow(node: Aggregate, watermarkUs: number): string | un
   return closes(node) ? `${WINDOW_END} <= ${watermarkUs}` : undefined;
 }
 
-export function withArrival({ table, condition, arrival }: MapInput): string {
-  return `SELECT *, ${arrival} AS ${quoteName(ARRIVAL)} FROM ${table} WHERE ${condition}`;
+/** Rows get their `ARRIVAL` only if a measure depends on it, since planning that arithmetic is slow. */
+export function rowsToAggregate({ measures }: Aggregate, rows: MapInput): string {
+  const isOrdered = measures.some(({ call }) => call.includes(ARRIVAL));
+  const columns = list('*', isOrdered && `${rows.arrival} AS ${quoteName(ARRIVAL)}`);
+  return `SELECT ${columns} FROM ${rows.table} WHERE ${rows.condition}`;
 }
 
 interface Groups {
@@ -118,9 +121,15 @@ export async function storeAndEmitGroups(
   const isFlush = context.afterUs >= END_OF_TIME;
   const due = isFlush && retracts(node) && !closes(node) ? 'false' : dueBy(context.afterUs);
   await context.change('groups', {
-    remove: `FROM ${recalled}`,
+    remove: context.isEmpty(recalled) ? undefined : `FROM ${recalled}`,
     add: `SELECT ${stored}, ${EXPIRES} FROM ${merged} WHERE NOT ${due}`,
   });
+
+  // Most small batches close no window, and finding that out costs a third of emitting nothing.
+  if (node.modes.every((mode) => mode === 'append') && !context.emitsWhole) {
+    const firstUs = await context.connection.number(`SELECT min(${EXPIRES}) FROM ${merged}`);
+    if (firstUs === undefined || firstUs > context.afterUs) return context.emitNothing();
+  }
 
   const bitsIf = (isWanted: boolean, condition: string, bits: number): string =>
     isWanted ? `if(${condition}, ${bits}, 0)` : '0';

@@ -74,7 +74,7 @@ export function asOfJoinOperator(node: AsOfJoin): Operator {
       const arrived = `SELECT ${waiting} FROM ${context.inputs[0]}`;
       const released = await context.recall('waiting', []);
       await context.change('waiting', {
-        remove: `FROM ${released}`,
+        remove: context.isEmpty(released) ? undefined : `FROM ${released}`,
         add: `${arrived} WHERE NOT ${isDue}`,
       });
       const due = await context.stage(

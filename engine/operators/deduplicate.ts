@@ -25,13 +25,14 @@ export function deduplicateOperator(node: Deduplicate): Operator {
   const arrival = quoteName(ARRIVAL);
   const position = quoteName(POSITION);
   const timed = isTimed(input);
+  const expiresBy = node.timeIsKey ? 'watermark' : ttlFollows(node);
 
   return {
     tables: [
       {
         name: 'seen',
         shape: ([rows]) => `SELECT ${list(keys, HASH)}, ${NEVER} AS ${EXPIRES} FROM ${rows}`,
-        expiresBy: node.timeIsKey ? 'watermark' : ttlFollows(node),
+        expiresBy,
       },
     ],
 
@@ -56,8 +57,9 @@ export function deduplicateOperator(node: Deduplicate): Operator {
          ORDER BY ${arrival}`,
       );
       const due = dueBy(context.afterUs);
+      const mayForget = expiresBy !== undefined && !context.isEmpty(recalled);
       await context.change('seen', {
-        remove: `FROM ${recalled} WHERE ${due}`,
+        remove: mayForget ? `FROM ${recalled} WHERE ${due}` : undefined,
         add: `SELECT ${list(keys, HASH, EXPIRES)} FROM ${firsts} WHERE NOT ${due}`,
       });
       await context.emit(

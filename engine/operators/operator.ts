@@ -88,8 +88,11 @@ export interface ReduceContext extends Moment {
    * Of the latter, it leaves out those that fail the condition `inReach`.
    */
   recall(table: string, near: readonly string[], inReach?: string): Promise<string>;
-  /** `remove` is a SELECT of state rows; `add` is one of the table's shape. Once for each table. */
-  change(table: string, change: { remove: string; add: string }): Promise<void>;
+  /**
+   * Once for each table. `add` is a SELECT of the table's shape, and `remove` one of state rows, if
+   * any may go. They run after `reduce` has ended, so they may read only inputs, staged tables and state.
+   */
+  change(table: string, change: { add: string; remove?: string | undefined }): Promise<void>;
   /** Applies the step's `onError` to a SELECT of `error`, `position` and `record`, all text. */
   reject(select: string): Promise<void>;
   /** As `stage`, but applies the step's `onError` to the rows of a staged table on which the SQL fails. */

@@ -89,7 +89,7 @@ export function orderedOverOperator(node: OrderedOver): Operator {
       const arrived = `SELECT ${waiting}, ${EXPIRES} FROM ${context.inputs[0]}`;
       const released = await context.recall('waiting', []);
       await context.change('waiting', {
-        remove: `FROM ${released}`,
+        remove: context.isEmpty(released) ? undefined : `FROM ${released}`,
         add: `${arrived} WHERE NOT ${isDue}`,
       });
       const due = await context.stage(

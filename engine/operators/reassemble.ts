@@ -101,7 +101,8 @@ async function split(
       context.signal,
     );
 
-  const progress = readRowFile(out.keys.finish(), { '#number': 'BIGINT', ...PROGRESS_COLUMNS });
+  const lines = readRowFile(out.keys.finish(), { '#number': 'BIGINT', ...PROGRESS_COLUMNS });
+  const progress = await context.stage('progress', `FROM ${lines}`);
   await context.change('keys', {
     remove: `FROM ${recalled}`,
     add: `SELECT ${list(key, PROGRESS)}, least(timeout_us + 1, ttl_us) AS ${EXPIRES}

@@ -11,11 +11,11 @@ import { HASH, ID } from '../state/rows.ts';
 import {
   closes,
   lateForWindow,
+  rowsToAggregate,
   storeAndEmitGroups,
   TOUCHED,
   WINDOW_END,
   WINDOW_START,
-  withArrival,
 } from './aggregate.ts';
 import { dueBy, NEVER } from './expiry.ts';
 import { mergeOf, partialOf } from './measures.ts';
@@ -39,7 +39,7 @@ export function sessionOperator(node: Aggregate, gapUs: number): Operator {
     late: (_input, watermarkUs) => lateForWindow(node, watermarkUs),
 
     map: (rows) => `
-      SELECT ${list(keys, BOUNDS, node.measures.map(partialOf))} FROM (${withArrival(rows)})
+      SELECT ${list(keys, BOUNDS, node.measures.map(partialOf))} FROM (${rowsToAggregate(node, rows)})
       GROUP BY ${list(keys, floorTo(WINDOW_START, gapUs))}`,
 
     async reduce(context) {

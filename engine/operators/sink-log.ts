@@ -20,8 +20,7 @@ export function sinkLogOperator({ columns }: SinkLog): Operator {
     hash: () => `hash(${arrival})`,
 
     async reduce(context) {
-      const remove = `FROM ${context.state(ROWS)} LIMIT 0`;
-      await context.change(ROWS, { remove, add: `FROM ${context.inputs[0]}` });
+      await context.change(ROWS, { add: `FROM ${context.inputs[0]}` });
     },
   };
 }

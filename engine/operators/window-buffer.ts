@@ -39,7 +39,7 @@ export function windowBufferOperator(node: WindowBuffer): Operator {
       const due = dueBy(context.afterUs);
       const recalled = await context.recall('rows', []);
       await context.change('rows', {
-        remove: `FROM ${recalled}`,
+        remove: context.isEmpty(recalled) ? undefined : `FROM ${recalled}`,
         add: `${arrived} WHERE NOT ${due}`,
       });
       await context.emit({

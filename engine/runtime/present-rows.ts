@@ -17,6 +17,7 @@ import { parseQuery } from '../sql/parse.ts';
 import { quoteName } from '../sql/quote.ts';
 import type { TaskContext } from '../state/layers.ts';
 import { LocalState } from '../state/local-state.ts';
+import { PendingChanges } from '../state/pending-changes.ts';
 import { ErrorHandler } from './executor/error-handler.ts';
 import { installPlan, operatorRecordOf } from './executor/installed-plan.ts';
 import { inMode, runMapSide } from './executor/map.ts';
@@ -153,6 +154,7 @@ export async function loadPresentRows(
       state,
       errors: new ErrorHandler(connection, 0),
       wholeRelations: wanted,
+      pending: new PendingChanges(),
       changes: [],
       task: taskWithoutInput(parent),
       groups: ALL_GROUPS,

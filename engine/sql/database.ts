@@ -4,12 +4,14 @@ import { join } from 'node:path';
 import {
   type DuckDBConnection,
   DuckDBInstance,
+  type DuckDBMaterializedResult,
   type DuckDBResultReader,
   type JS,
 } from '@duckdb/node-api';
 import type { Column } from './columns.ts';
 import { explainStatement, isOutOfMemory } from './exhaustion.ts';
 import { quoteName, quoteText } from './quote.ts';
+import { RepeatedStatements } from './repeated-statements.ts';
 import { makeScratchFolder, spillLimitBytes } from './scratch.ts';
 import { SpillMeter } from './spill.ts';
 import { StatementScheduler } from './statement-scheduler.ts';
@@ -174,12 +176,14 @@ export class Connection {
   readonly database: Database;
   readonly native: DuckDBConnection;
   readonly #onClose: () => void;
+  readonly #repeated: RepeatedStatements;
   #session: Session | undefined;
 
   constructor(database: Database, native: DuckDBConnection, onClose: () => void) {
     this.#onClose = onClose;
     this.database = database;
     this.native = native;
+    this.#repeated = new RepeatedStatements(native);
   }
 
   close(): void {
@@ -245,14 +249,14 @@ export class Connection {
 
   /** Returns how many rows the last statement inserted, deleted or copied. */
   async run(sql: string): Promise<number> {
-    const result = await this.#execute(sql, () => this.native.run(sql));
-    const counted = result.columnCount === 1 && result.columnName(0) === 'Count';
-    return counted && result.rowCount > 0 ? Number(result.getChunk(0).getRowValues(0)[0]) : 0;
+    return countOf(await this.#execute(sql, () => this.native.run(sql)));
   }
 
   /** Stores a SELECT in the table of this unquoted name, and returns its count of rows. */
-  replaceTable(name: string, select: string): Promise<number> {
-    return this.run(`CREATE OR REPLACE TABLE ${quoteName(name)} AS ${select}`);
+  async replaceTable(name: string, select: string): Promise<number> {
+    const sql = `CREATE OR REPLACE TABLE ${quoteName(name)} AS ${select}`;
+    const purpose = `${this.#session?.catalog} ${name}`;
+    return countOf(await this.#execute(sql, () => this.#repeated.run(purpose, sql)));
   }
 
   async rows(sql: string): Promise<Row[]> {
@@ -291,4 +295,9 @@ export class Connection {
       async () => (await this.native.extractStatements(sql)).count === 1,
     );
   }
+}
+
+function countOf(result: DuckDBMaterializedResult): number {
+  const counted = result.columnCount === 1 && result.columnName(0) === 'Count';
+  return counted && result.rowCount > 0 ? Number(result.getChunk(0).getRowValues(0)[0]) : 0;
 }

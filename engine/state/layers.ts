@@ -19,7 +19,7 @@ import {
 import type { Checkpoint } from '../checkpoint/store.ts';
 import type { Connection } from '../sql/database.ts';
 import { quoteName } from '../sql/quote.ts';
-import { type NamedSelect, readTables, writeTables } from './segment-tables.ts';
+import { type NamedSelect, readAllTables, readTables, writeTables } from './segment-tables.ts';
 import { applySql, countByGroup, ID, inGroups, sizeOf, totalCounts } from './rows.ts';
 
 /** A larger layer is split by key group, so that an executor fetches mostly its own rows. */
@@ -32,6 +32,9 @@ const LARGE_LAYER_ROWS = 250_000;
 const MANY_LAYERS = 64;
 const LAYER_OVERHEAD_ROWS = 1000;
 const MIN_DEAD_ROWS = 200_000;
+
+/** Segments up to this size in all are read by one statement, which costs far less than one for each. */
+const BYTES_READ_TOGETHER = 1024 * 1024;
 
 /** What a job that moves rows between DuckDB and the checkpoint runs with. */
 export interface TaskContext {
@@ -118,17 +121,23 @@ export async function withNetChanges<T>(
   const { connection, checkpoint, signal } = context;
   const merged = new Map<string, string>();
   try {
-    for (const { segment, tables } of layers.flatMap(({ segments }) => segments)) {
+    const needed = layers
+      .flatMap(({ segments }) => segments)
+      .filter((segment) => namesIn(segment).some(wanted));
+    for (const run of inRuns(needed)) {
       signal.throwIfAborted();
-      const names = tables.map(({ name }) => name).filter(wanted);
-      if (names.length === 0) continue;
-      await readTables(connection, checkpoint, segment, async (table) => {
-        for (const name of names) {
+      const refs = run.map(({ segment }) => segment);
+      await readAllTables(connection, checkpoint, refs, async (files) => {
+        for (const name of new Set(run.flatMap(namesIn).filter(wanted))) {
           const all = quoteName(`#${label} ${name}`);
+          const rows = run
+            .flatMap((each, at) => (namesIn(each).includes(name) && files[at]?.(name)) || [])
+            .map((table) => `FROM ${table}`)
+            .join(' UNION ALL BY NAME ');
           await connection.run(
             merged.has(name)
-              ? `INSERT INTO ${all} BY NAME FROM ${table(name)}`
-              : `CREATE TABLE ${all} AS FROM ${table(name)}`,
+              ? `INSERT INTO ${all} BY NAME ${rows}`
+              : `CREATE TABLE ${all} AS ${rows}`,
           );
           merged.set(name, all);
         }
@@ -143,6 +152,26 @@ export async function withNetChanges<T>(
   } finally {
     for (const all of merged.values()) await connection.run(`DROP TABLE ${all}`);
   }
+}
+
+function namesIn({ tables }: StateSegment): string[] {
+  return tables.map(({ name }) => name);
+}
+
+/** Cuts segments into runs that are small enough to attach at once. */
+function inRuns(segments: readonly StateSegment[]): StateSegment[][] {
+  const runs: StateSegment[][] = [];
+  let bytes = 0;
+  for (const each of segments) {
+    const run = runs.at(-1);
+    bytes += each.segment.bytes;
+    if (run && run.length < MAX_LAYERS_PER_TIER && bytes <= BYTES_READ_TOGETHER) run.push(each);
+    else {
+      runs.push([each]);
+      bytes = each.segment.bytes;
+    }
+  }
+  return runs;
 }
 
 /** Stores SELECTs of changes, for all key groups, as the segments of one layer. */

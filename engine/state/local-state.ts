@@ -6,10 +6,11 @@
 // changed, so after an interruption it is loaded again.
 import { ALL_GROUPS, type KeyGroups, NO_GROUPS } from '../checkpoint/key-groups.ts';
 import type { StateRecord } from '../checkpoint/commit-record.ts';
-import type { Connection, Session } from '../sql/database.ts';
+import type { Connection } from '../sql/database.ts';
 import { quoteName } from '../sql/quote.ts';
 import { applyLayers, type TaskContext } from './layers.ts';
-import { applySql, type Counts, ID, inGroups, totalCounts } from './rows.ts';
+import type { PendingChanges } from './pending-changes.ts';
+import { applySql, ID, inGroups, totalCounts } from './rows.ts';
 
 const MIN_DEAD_ROWS = 100_000;
 
@@ -17,13 +18,6 @@ export interface CommittedState {
   readonly state: StateRecord;
   /** Names a line of commits in which each builds on the last. A new driver begins a new one. */
   readonly history: string;
-}
-
-export interface TableChanges extends Counts {
-  /** The stored name of the table. */
-  readonly name: string;
-  /** A FROM item of added rows and tombstones. */
-  readonly changes: string;
 }
 
 /** Says which commit some key groups have reached. */
@@ -34,12 +28,10 @@ interface Label {
   readonly history: string;
 }
 
-/** An attempt's changes, and the session in which their tables are. */
 interface Pending {
   readonly attempt: string;
   readonly groups: KeyGroups;
-  readonly changes: readonly TableChanges[];
-  readonly session: Session | undefined;
+  readonly changes: PendingChanges;
 }
 
 export class LocalState {
@@ -83,25 +75,34 @@ export class LocalState {
       : `(FROM ${localName(name)} WHERE ${inGroups(groups)})`;
   }
 
-  /** Holds an attempt's changes until `applyIfCommitted` learns what became of it. */
+  /** Takes charge of an attempt's changes, even before they are written. Call it after `applyIfCommitted`. */
   preCommit(pending: Pending): void {
     this.#pending = pending;
   }
 
-  /** Applies the last attempt's changes if it committed, and otherwise forgets them. It may change the session. */
+  /** Applies the last attempt's changes if it committed, and otherwise forgets them. */
   async applyIfCommitted(connection: Connection, target: CommittedState): Promise<void> {
     const pending = this.#pending;
+    try {
+      if (pending?.attempt !== target.state.version) return;
+      await this.#relabel(pending.groups, target, async () => {
+        for (const change of pending.changes.tables) {
+          const table = this.#tables.get(change.name);
+          if (!table) continue;
+          const changes = pending.changes.table(change.name);
+          await connection.run(applySql(localName(change.name), changes, change, ALL_GROUPS));
+          table.deadRows += change.removed;
+        }
+      });
+    } finally {
+      await this.dropPending();
+    }
+  }
+
+  async dropPending(): Promise<void> {
+    const pending = this.#pending;
     this.#pending = undefined;
-    if (pending?.attempt !== target.state.version) return;
-    await connection.use(pending.session);
-    await this.#relabel(pending.groups, target, async () => {
-      for (const change of pending.changes) {
-        const table = this.#tables.get(change.name);
-        if (!table) continue;
-        await connection.run(applySql(localName(change.name), change.changes, change, ALL_GROUPS));
-        table.deadRows += change.removed;
-      }
-    });
+    await pending?.changes.close();
   }
 
   /** Applies the layers that these key groups lack. Concurrent calls must be for different ones. */

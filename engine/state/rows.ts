@@ -30,27 +30,6 @@ export function inGroups(groups: KeyGroups): string {
   return `get_bit('${flags.join('')}'::BIT, (${HASH} % ${KEY_GROUPS})::INTEGER) = 1`;
 }
 
-/** Row ids are interleaved among the executors, so that they need no coordination. */
-export interface Numbering {
-  readonly firstRowId: number;
-  readonly slot: number;
-  readonly slots: number;
-}
-
-/**
- * Joins a table of added rows and one of removed rows into a FROM item of changes. Ids come from
- * `rowid`, which has no gaps in a new table; `row_number()` would limit DuckDB to one thread.
- */
-export function changesSql(
-  { firstRowId, slot, slots }: Numbering,
-  { added, removed }: Record<keyof Counts, string>,
-): string {
-  return `(
-    SELECT ${firstRowId + slot} + rowid * ${slots} AS ${ID}, * FROM ${added}
-    UNION ALL BY NAME
-    SELECT -${ID} AS ${ID}, ${HASH} FROM ${removed})`;
-}
-
 export type Counts = Omit<StateSegment['tables'][number], 'name'>;
 
 export function sizeOf({ added, removed }: Counts): number {
@@ -69,25 +48,20 @@ export async function countByGroup(
   return (groups) => sumOf(rows.filter((row) => hasGroup(groups, Number(row.key_group))));
 }
 
-/** The statements that apply these key groups' changes to a table. */
+/** The statement that applies these key groups' changes to a table. */
 export function applySql(
   table: string,
   changes: string,
   counts: Counts,
   groups: KeyGroups,
 ): string {
-  const statements = [];
-  if (counts.removed > 0) {
-    statements.push(
-      `DELETE FROM ${table} WHERE ${ID} IN (SELECT -${ID} FROM ${changes} WHERE ${ID} < 0 AND ${inGroups(groups)})`,
-    );
-  }
-  if (counts.added > 0) {
-    statements.push(
-      `INSERT INTO ${table} BY NAME FROM ${changes} WHERE ${ID} > 0 AND ${inGroups(groups)}`,
-    );
-  }
-  return statements.join(';\n');
+  const own = groups === ALL_GROUPS ? '' : `AND ${inGroups(groups)}`;
+  const insert = `INSERT INTO ${table} BY NAME FROM ${changes} WHERE ${ID} > 0 ${own}`;
+  if (counts.removed === 0) return insert;
+  const remove = `
+    DELETE FROM ${table} USING (SELECT -${ID} AS "#removed" FROM ${changes} WHERE ${ID} < 0 ${own})
+    WHERE ${ID} = "#removed"`;
+  return counts.added === 0 ? remove : `WITH removal AS (${remove}) ${insert}`;
 }
 
 /** The rows that these layers add and remove, in the tables that `wanted` picks. */

@@ -5,7 +5,7 @@ import { rm, writeFile } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { PART_BYTES, readSegment, type SegmentRef, writeSegment } from '../checkpoint/segment.ts';
 import type { Checkpoint, PartOptions } from '../checkpoint/store.ts';
-import type { Connection } from '../sql/database.ts';
+import type { Connection, Database } from '../sql/database.ts';
 import { ifItFits } from '../sql/exhaustion.ts';
 import { quoteName, quoteText } from '../sql/quote.ts';
 
@@ -13,9 +13,110 @@ import { quoteName, quoteText } from '../sql/quote.ts';
 const BLOCK_BYTES = { small: 16_384, large: 262_144 };
 const LARGE_ROWS = 10_000;
 
+/** How many files a database keeps for `readTables`. Where no sink writer runs, none is ever read. */
+const MAX_KEPT_FILES = 8;
+
+/** By the name of the segment, oldest first. */
+const keptFiles = new WeakMap<Database, Map<string, SegmentFile>>();
+
 export interface NamedSelect {
   readonly name: string;
   readonly select: string;
+}
+
+/** Gives the name in SQL of one of a segment's tables. */
+export type TableOf = (name: string) => string;
+
+/** A segment's file in the scratch folder. It is attached, for every connection, until it is closed. */
+export class SegmentFile {
+  readonly #database: Database;
+  readonly #path: string;
+  readonly #catalog: string;
+
+  private constructor(database: Database) {
+    this.#database = database;
+    this.#path = database.scratchPath('db');
+    this.#catalog = quoteName(`#${basename(this.#path)}`);
+  }
+
+  /** An empty file. `rows` is a guess at the size of its largest table, and affects only speed. */
+  static create(connection: Connection, rows: number): Promise<SegmentFile> {
+    const blockBytes = BLOCK_BYTES[rows >= LARGE_ROWS ? 'large' : 'small'];
+    const options = `BLOCK_SIZE ${blockBytes}, RECOVERY_MODE no_wal_writes`;
+    return new SegmentFile(connection.database).#attach(connection, options);
+  }
+
+  static fetch(
+    connection: Connection,
+    checkpoint: Checkpoint,
+    segment: SegmentRef,
+  ): Promise<SegmentFile> {
+    const bytes = readSegment(checkpoint, segment);
+    return new SegmentFile(connection.database).#attach(connection, 'READ_ONLY', bytes);
+  }
+
+  readonly table: TableOf = (name) => `${this.#catalog}.${quoteName(name)}`;
+
+  /** Copies the file to the checkpoint. Its tables can still be read afterwards. */
+  async store(
+    connection: Connection,
+    checkpoint: Checkpoint,
+    name: string,
+    options?: PartOptions,
+  ): Promise<SegmentRef> {
+    await connection.run(`CHECKPOINT ${this.#catalog}`);
+    // Windows lets nothing else open a file that DuckDB has open for writing.
+    if (process.platform === 'win32') {
+      await connection.run(`DETACH ${this.#catalog}`);
+      await this.#attach(connection, 'READ_ONLY');
+    }
+    const bytes = createReadStream(this.#path, { highWaterMark: PART_BYTES });
+    return writeSegment(checkpoint, name, bytes, options);
+  }
+
+  /** In place of `close`: leaves a small file to the next `readTables` of its segment, which need not fetch it. */
+  async keep({ name, parts }: SegmentRef): Promise<void> {
+    if (parts > 1) return this.close();
+    const kept = keptFiles.get(this.#database) ?? new Map<string, SegmentFile>();
+    keptFiles.set(this.#database, kept.set(name, this));
+    const [oldest = ''] = kept.keys();
+    if (kept.size > MAX_KEPT_FILES) await takeKept(this.#database, oldest)?.close();
+  }
+
+  /** It takes a connection that nothing interrupts, since a file that stayed attached would keep its memory. */
+  async close(): Promise<void> {
+    const connection = await this.#database.connect();
+    try {
+      const detach = (): Promise<number> =>
+        connection.run(`DETACH DATABASE IF EXISTS ${this.#catalog}`);
+      if (!(await ifItFits(detach))) await this.#database.exclusively(detach);
+    } finally {
+      connection.close();
+      await rm(this.#path, { force: true });
+    }
+  }
+
+  async #attach(
+    connection: Connection,
+    options: string,
+    bytes?: AsyncIterable<Buffer>,
+  ): Promise<SegmentFile> {
+    try {
+      if (bytes) await writeFile(this.#path, bytes);
+      await connection.run(`ATTACH ${quoteText(this.#path)} AS ${this.#catalog} (${options})`);
+      return this;
+    } catch (error) {
+      await this.close();
+      throw error;
+    }
+  }
+}
+
+function takeKept(database: Database, segment: string): SegmentFile | undefined {
+  const kept = keptFiles.get(database);
+  const file = kept?.get(segment);
+  kept?.delete(segment);
+  return file;
 }
 
 export async function writeTables(
@@ -25,60 +126,41 @@ export async function writeTables(
   tables: readonly (NamedSelect & { readonly rows: number })[],
   options?: PartOptions,
 ): Promise<SegmentRef> {
-  const path = connection.database.scratchPath('db');
-  const size = tables.some(({ rows }) => rows >= LARGE_ROWS) ? 'large' : 'small';
+  const file = await SegmentFile.create(connection, Math.max(...tables.map(({ rows }) => rows)));
   try {
-    await withAttached(
-      connection,
-      path,
-      `BLOCK_SIZE ${BLOCK_BYTES[size]}, RECOVERY_MODE no_wal_writes`,
-      async (table, database) => {
-        for (const each of tables)
-          await connection.run(`CREATE TABLE ${table(each.name)} AS ${each.select}`);
-        // Detaching would write the file too, but would keep quiet about a full disk.
-        await connection.run(`CHECKPOINT ${database}`);
-      },
-    );
-    return await writeSegment(
-      checkpoint,
-      name,
-      createReadStream(path, { highWaterMark: PART_BYTES }),
-      options,
-    );
+    for (const each of tables)
+      await connection.run(`CREATE TABLE ${file.table(each.name)} AS ${each.select}`);
+    return await file.store(connection, checkpoint, name, options);
   } finally {
-    await rm(path, { force: true });
+    await file.close();
   }
 }
 
-/** `work` is given a function from a table's name to its name in SQL. */
 export async function readTables<T>(
   connection: Connection,
   checkpoint: Checkpoint,
   segment: SegmentRef,
-  work: (table: (name: string) => string) => Promise<T>,
+  work: (table: TableOf) => Promise<T>,
 ): Promise<T> {
-  const path = connection.database.scratchPath('db');
+  const file =
+    takeKept(connection.database, segment.name) ??
+    (await SegmentFile.fetch(connection, checkpoint, segment));
   try {
-    await writeFile(path, readSegment(checkpoint, segment));
-    return await withAttached(connection, path, 'READ_ONLY', work);
+    return await work(file.table);
   } finally {
-    await rm(path, { force: true });
+    await file.close();
   }
 }
 
-async function withAttached<T>(
+/** As `readTables`, with all these segments attached at once. */
+export function readAllTables<T>(
   connection: Connection,
-  path: string,
-  options: string,
-  work: (table: (name: string) => string, database: string) => Promise<T>,
+  checkpoint: Checkpoint,
+  [first, ...rest]: readonly SegmentRef[],
+  work: (tables: readonly TableOf[]) => Promise<T>,
 ): Promise<T> {
-  const database = quoteName(`#${basename(path)}`);
-  await connection.run(`ATTACH ${quoteText(path)} AS ${database} (${options})`);
-  try {
-    return await work((name) => `${database}.${quoteName(name)}`, database);
-  } finally {
-    // A database that stayed attached would keep its memory and its file for good.
-    const detach = (): Promise<number> => connection.run(`DETACH DATABASE IF EXISTS ${database}`);
-    if (!(await ifItFits(detach))) await connection.database.exclusively(detach);
-  }
+  if (!first) return work([]);
+  return readTables(connection, checkpoint, first, (table) =>
+    readAllTables(connection, checkpoint, rest, (others) => work([table, ...others])),
+  );
 }

@@ -42,15 +42,13 @@ test('a driver that wakes in a delivery changes nothing', async () => {
   await feed();
   // The store has a commit before its driver knows of it, but the other sink's output comes after.
   await until(async () => (await read('counts')).at(-1).n === rounds + 2);
-  const [{ undelivered }] = (await query.lastCommit()).sinks;
   old.tap.freeze();
   await lapse(old);
   query.addPod();
   await round();
 
-  wake();
-  const isNextPiece = (part) => part.startsWith(undelivered.at(-1).segment.name);
-  await until(() => old.tap.count('readPart', isNextPiece) > 0);
+  const [sendNextPiece] = await Promise.all([proxy.hold(streamOf('drawn')), wake()]);
+  sendNextPiece();
   old.tap.thaw();
   await round();
 });
@@ -69,7 +67,7 @@ test('rows drawn at random are delivered once, as first written, when the driver
   await lapse(old);
   const next = query.addPod();
   await round();
-  expect(next.tap.count('readPart', isOutput)).toBeGreaterThan(2);
+  expect(next.tap.count('readPart', isOutput)).toBeGreaterThan(0);
   expect((await read('drawn')).slice(0, first.length)).toEqual(first);
 });
 

@@ -55,7 +55,7 @@ export async function readyRows(node: Keyed, context: ReduceContext): Promise<st
   const recalled = await context.recall('waiting', []);
   const waits = `coalesce(${ROW_TIME} > ${context.afterUs}, false)`;
   await context.change('waiting', {
-    remove: `FROM ${recalled}`,
+    remove: context.isEmpty(recalled) ? undefined : `FROM ${recalled}`,
     add: `${waiting(node, arrived)} WHERE ${waits}`,
   });
   return context.stage('ready', {

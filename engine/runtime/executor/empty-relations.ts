@@ -1,19 +1,28 @@
-// Tracks which relations are known to be empty, so that statements over them can be skipped. Such a
-// statement costs as much as one over a small batch.
+// Tracks how many rows relations have, above all which are empty, so that statements over those can be
+// skipped. Such a statement costs as much as one over a small batch.
+import { sum } from '../../sum.ts';
 import type { Plan } from '../../plan/plan.ts';
 
 export class EmptyRelations {
-  readonly #plan: Plan;
-  readonly #tables = new Set<string>();
+  /** By the name of each view, the relations that it reads. */
+  readonly #views: ReadonlyMap<string, readonly string[]>;
+  readonly #tables = new Map<string, number>();
 
-  constructor(plan: Plan) {
-    this.#plan = plan;
+  constructor({ nodes }: Plan) {
+    this.#views = new Map(
+      nodes.flatMap((node) => (node.kind === 'view' ? [[node.name, node.inputs]] : [])),
+    );
   }
 
   has(relation: string): boolean {
-    const node = this.#plan.nodes.find(({ name }) => name === relation);
-    if (node?.kind !== 'view') return this.#tables.has(relation);
-    return node.inputs.length > 0 && node.inputs.every((input) => this.has(input));
+    return this.rowsOf(relation) === 0;
+  }
+
+  /** NaN if it is not known. For a view, it is the count of the rows that it reads. */
+  rowsOf(relation: string): number {
+    const inputs = this.#views.get(relation);
+    if (inputs?.length) return sum(inputs.map((input) => this.rowsOf(input)));
+    return this.#tables.get(relation) ?? NaN;
   }
 
   /** Call it before a table is written, since a write that is interrupted may leave rows. */
@@ -22,6 +31,6 @@ export class EmptyRelations {
   }
 
   afterWrite(table: string, rows: number): void {
-    if (rows === 0) this.#tables.add(table);
+    this.#tables.set(table, rows);
   }
 }

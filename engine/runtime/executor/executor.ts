@@ -6,6 +6,7 @@ import { CLOCK } from '../../plan/plan.ts';
 import { quoteName } from '../../sql/quote.ts';
 import type { TaskContext } from '../../state/layers.ts';
 import { LocalState } from '../../state/local-state.ts';
+import { PendingChanges } from '../../state/pending-changes.ts';
 import type { QueryEnvironment } from '../environment.ts';
 import {
   emptyResult,
@@ -58,6 +59,7 @@ export class Executor {
 
   async close(): Promise<void> {
     await Promise.all([this.#warming.clear(), this.#stages.clear(), this.#plans.close()]);
+    await this.#state.dropPending();
   }
 
   async #runStage(context: TaskContext, task: StageTask): Promise<TaskResult> {
@@ -68,7 +70,7 @@ export class Executor {
     }
     const { connection, signal } = context;
     const { owned: groups } = groupsFor(task);
-    const stage = { ...context, ...attempt, task, groups, result: emptyResult() };
+    const stage = { ...context, ...attempt, task, groups, changes: [], result: emptyResult() };
     const run = async (): Promise<TaskResult> => {
       if (task.stage > 0) return runStage(stage);
       // Stage 0 reads no state, so state is brought up to date in parallel with it.
@@ -77,6 +79,7 @@ export class Executor {
         () => runStage(stage),
         (other) => this.#updateState({ ...context, connection: other }, task),
       );
+      this.#state.preCommit({ attempt: task.attempt, groups, changes: attempt.pending });
       return result;
     };
     const result = await (task.lowMemory ? connection.database.exclusively(run) : run());
@@ -93,7 +96,8 @@ export class Executor {
 
     this.#inUse = { parent: task.parent, groups: owned };
     const installed = await this.#plans.use(context, task.parent);
-    await context.connection.run(`SET VARIABLE ${quoteName(CLOCK)} = ${task.clockUs}`);
+    if (installed.readsClock)
+      await context.connection.run(`SET VARIABLE ${quoteName(CLOCK)} = ${task.clockUs}`);
     this.#attempt = {
       id: task.attempt,
       nextStage: 0,
@@ -101,7 +105,7 @@ export class Executor {
       wholeRelations: wholeRelations(installed.plan, task.parent.steps, task.fills),
       state: this.#state,
       errors: new ErrorHandler(context.connection, task.clockUs),
-      changes: [],
+      pending: new PendingChanges(),
     };
   }
 

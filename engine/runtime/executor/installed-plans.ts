@@ -44,7 +44,7 @@ export class InstalledPlans {
 
   async #install({ connection, checkpoint }: TaskContext, parent: Parent): Promise<void> {
     const environment = this.#environment;
-    // Pending changes are held in the old Plans' relations, which are about to be dropped.
+    // Pending changes go first, since creating tables may take labels away, which they would put back.
     await this.#state.applyIfCommitted(connection, parent);
     this.#key = undefined;
     await this.close();

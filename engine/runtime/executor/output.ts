@@ -1,6 +1,7 @@
 // Writes a stage's results to the checkpoint, as segments: sinks' output, dead letters and changes
 // to state. The segments are named after the attempt, and have no effect unless it commits.
 import { DEAD_LETTERS, keyByOf } from '../../../crds/sink.ts';
+import type { SegmentRef } from '../../checkpoint/segment.ts';
 import { unusedName } from '../../connectors/piece.ts';
 import { list, namesOf } from '../../operators/operator.ts';
 import { CHANGE, MODES, type Plan, POSITION, RETRACT, type SinkPlan } from '../../plan/plan.ts';
@@ -9,12 +10,11 @@ import type { Connection } from '../../sql/database.ts';
 import { quoteName } from '../../sql/quote.ts';
 import { withSorted } from '../../sql/sort.ts';
 import { isFloat } from '../../sql/types.ts';
-import { sizeOf } from '../../state/rows.ts';
-import { writeTables } from '../../state/segment-tables.ts';
+import { SegmentFile } from '../../state/segment-tables.ts';
 import { PIECE_TABLE } from '../tasks.ts';
 import { DEAD_LETTER_TABLE } from './error-handler.ts';
 import { inMode } from './map.ts';
-import type { StageContext } from './stage-context.ts';
+import { namingStep, type StageContext } from './stage-context.ts';
 
 export async function writeSinkOutput(stage: StageContext, sink: SinkPlan): Promise<void> {
   const { connection, installed, task } = stage;
@@ -24,8 +24,7 @@ export async function writeSinkOutput(stage: StageContext, sink: SinkPlan): Prom
   if (installed.empty.has(sink.relation) && !writesEmpty) return;
   const whole = task.fills.includes(sink.name) ? ` OR ${inMode('complete')}` : '';
   const from = `${quoteName(sink.relation)} WHERE (${inMode(sink.reads)}${whole})`;
-  const rows = await connection.count(`FROM ${from}`);
-  if (rows === 0 && !writesEmpty) return;
+  const rows = installed.empty.rowsOf(sink.relation) || (await connection.count(`FROM ${from}`));
 
   const keys = sink.inOrder ? [] : [quoteName(POSITION), 'row_number() OVER ()'];
   const change = `if(${quoteName(MODES)} & ${RETRACT} > 0, 'delete', 'insert')`;
@@ -37,7 +36,7 @@ export async function writeSinkOutput(stage: StageContext, sink: SinkPlan): Prom
   const sorted = { columns, from, keys: sink.reads === 'changes' ? [change] : keys };
   const checksum = await checksumOf(connection, sink, from);
   await withSorted(connection, sorted, (select) =>
-    writeOutput(stage, sink.name, { select, rows, checksum }, startMs),
+    writeOutput(stage, sink.name, { select, rows, writesEmpty, checksum }, startMs),
   );
 }
 
@@ -48,7 +47,9 @@ async function checksumOf(
   from: string,
 ): Promise<string | undefined> {
   if (mode !== 'changes' || reads !== 'append') return undefined;
-  return String(await connection.value(`SELECT sum(hash(${list(namesOf(columns))})) FROM ${from}`));
+  return String(
+    await connection.value(`SELECT coalesce(sum(hash(${list(namesOf(columns))})), 0) FROM ${from}`),
+  );
 }
 
 /** To SQL, -0.0 and 0.0 are one key, so they must not be written as two. */
@@ -67,30 +68,47 @@ export async function writeDeadLetters(stage: StageContext): Promise<void> {
   if (table.rows > 0) await writeOutput(stage, DEAD_LETTERS, table, performance.now());
 }
 
+interface OutputRows {
+  readonly select: string;
+  /** A guess at their count. */
+  readonly rows: number;
+  readonly writesEmpty?: boolean;
+  readonly checksum?: string | undefined;
+}
+
+/** The file is kept, so that a sink writer in this process need not fetch it once it is committed. */
 async function writeOutput(
   { connection, checkpoint, task, result }: StageContext,
   sink: string,
-  { select, rows, checksum }: { select: string; rows: number; checksum?: string | undefined },
+  { select, rows: expected, writesEmpty, checksum }: OutputRows,
   startMs: number,
 ): Promise<void> {
   const name = `${task.attempt}.output-${task.stage}-${task.slot}-${result.outputs.length}`;
-  const tables = [{ name: PIECE_TABLE, select, rows }];
-  const segment = await writeTables(connection, checkpoint, name, tables);
-  result.outputs.push({ sink, rows, segment, checksum, elapsedMs: performance.now() - startMs });
+  const file = await SegmentFile.create(connection, expected);
+  let segment: SegmentRef | undefined;
+  try {
+    const rows = await connection.run(`CREATE TABLE ${file.table(PIECE_TABLE)} AS ${select}`);
+    if (rows === 0 && !writesEmpty) return;
+    segment = await file.store(connection, checkpoint, name);
+    result.outputs.push({ sink, rows, segment, checksum, elapsedMs: performance.now() - startMs });
+  } finally {
+    await (segment ? file.keep(segment) : file.close());
+  }
 }
 
-export async function writeStateChanges(stage: StageContext): Promise<void> {
-  const { connection, checkpoint, changes, task } = stage;
-  if (changes.length === 0) return;
-  const name = `${task.attempt}.state-${task.slot}`;
-  const tables = changes.map((each) => ({
-    name: each.name,
-    select: `FROM ${each.changes}`,
-    rows: sizeOf(each),
-  }));
-  stage.result.changes = {
-    segment: await writeTables(connection, checkpoint, name, tables),
-    keyGroups: task.owners[task.slot] ?? '0',
-    tables: changes.map(({ name, added, removed }) => ({ name, added, removed })),
-  };
+/** Adds the stage's changes to the attempt's, and after the last stage stores them all. */
+export async function writeStateChanges(stage: StageContext, isLast: boolean): Promise<void> {
+  const { connection, signal, changes, pending, task } = stage;
+  const { slot, owners, parent } = task;
+  const numbering = { firstRowId: parent.state.nextRowId, slot, slots: owners.length };
+  if (changes.length > 0)
+    await pending.open(connection, Math.max(...changes.map(({ rows }) => rows)));
+  for (const change of changes) {
+    signal.throwIfAborted();
+    await namingStep(change.step, () => pending.write(connection, change, numbering));
+  }
+  const segment = isLast && (await pending.store(stage, `${task.attempt}.state-${slot}`));
+  if (!segment) return;
+  const keyGroups = owners[slot] ?? '0';
+  stage.result.changes = { segment, keyGroups, tables: pending.tables };
 }

@@ -14,7 +14,7 @@ import { ifItFits } from '../../sql/exhaustion.ts';
 import { quoteName, unquoteName } from '../../sql/quote.ts';
 import { inRanges } from '../../sql/slices.ts';
 import { type Sorted, withSorted } from '../../sql/sort.ts';
-import { changesSql, HASH, ID, sizeOf } from '../../state/rows.ts';
+import { HASH } from '../../state/rows.ts';
 import type { StepResult } from '../tasks.ts';
 import { readsWhole } from './backfill.ts';
 import { firstPosition } from './inputs.ts';
@@ -41,7 +41,7 @@ export async function runReduceSide(
         `SELECT ${EXPIRES} FROM ${context.state(table.name)} WHERE ${EXPIRES} > ${nowUs(table, context)}`,
         ...stage.changes
           .filter(({ name }) => name === storedName(storage, table.name))
-          .map(({ changes }) => `SELECT ${EXPIRES} FROM ${changes}`),
+          .map(({ add }) => `SELECT ${EXPIRES} FROM (${add})`),
       ]);
     if (selects.length === 0) return undefined;
     return stage.connection.number(`SELECT min(${EXPIRES}) FROM (${selects.join(' UNION ALL ')})`);
@@ -67,11 +67,14 @@ function reduceContext(
   result: StepResult,
 ): ReduceContext {
   const { connection, signal, task, groups } = stage;
-  const { clockUs, slot, owners, parent } = task;
+  const { clockUs, slot, parent } = task;
   const { empty } = stage.installed;
   const { storage, watermarkUs, due } = operatorRecordOf(parent.steps, node);
   const advanced = task.watermarks.find((each) => each.operator === node.id);
   const hasWatermark = node.watermark.length > 0;
+  const inputs = shuffleTablesOf(node);
+  /** The size of the largest table so far, as a guess at that of the changes to state. */
+  let mostRows = Math.max(0, ...inputs.map((input) => empty.rowsOf(input) || 0));
 
   const materialize = async (name: string, select: string | Sorted): Promise<number> => {
     signal.throwIfAborted();
@@ -80,6 +83,7 @@ function reduceContext(
       ? connection.replaceTable(name, select)
       : withSorted(connection, select, (sorted) => connection.replaceTable(name, sorted)));
     empty.afterWrite(name, rows);
+    mostRows = Math.max(mostRows, rows);
     return rows;
   };
 
@@ -89,7 +93,7 @@ function reduceContext(
     clockUs,
     beforeUs: hasWatermark ? watermarkUs : clockUs,
     afterUs: hasWatermark ? (advanced?.afterUs ?? watermarkUs) : clockUs,
-    inputs: shuffleTablesOf(node).map(quoteName),
+    inputs: inputs.map(quoteName),
     ownsKeyless: hasGroup(groups, 0),
     position: firstPosition(slot),
     isBackfill: due.backfill === true,
@@ -122,6 +126,7 @@ function reduceContext(
         { policy: onErrorOf(stage, node.step), hidden, signal, hasSeenUnchanged: true },
       );
       if ('failures' in outcome) await context.reject(outcome.failures);
+      else empty.afterWrite(name, outcome.rows);
       return quoteName(name);
     },
 
@@ -140,34 +145,30 @@ function reduceContext(
       return table;
     },
 
-    recall(name, near, inReach = 'true') {
+    recall(name, near, inReach) {
       const table = operator.tables.find((each) => each.name === name);
       const untilUs = table?.expiresBy && nowUs(table, context);
       const rows = context.state(name);
+      const hashes = near
+        .filter((each) => !context.isEmpty(each))
+        .map((each) => `SELECT ${HASH} FROM ${each}`);
+      const isNear = [
+        `${HASH} IN (${hashes.join(' UNION ALL ')})`,
+        untilUs !== undefined && `NOT ${dueBy(untilUs)}`,
+        inReach,
+      ];
       // Two scans, since with an OR neither condition would let DuckDB skip any row group.
       const scans = [
-        `FROM ${rows} WHERE ${untilUs === undefined ? 'false' : `${EXPIRES} <= ${untilUs}`}`,
+        untilUs !== undefined && `FROM ${rows} WHERE ${EXPIRES} <= ${untilUs}`,
+        hashes.length > 0 && `FROM ${rows} WHERE ${isNear.filter(Boolean).join(' AND ')}`,
       ];
-      if (near.length > 0) {
-        const hashes = near.map((each) => `SELECT ${HASH} FROM ${each}`).join(' UNION ALL ');
-        const isDue = untilUs === undefined ? 'false' : dueBy(untilUs);
-        scans.push(`FROM ${rows} WHERE ${HASH} IN (${hashes}) AND NOT ${isDue} AND ${inReach}`);
-      }
-      return context.stage(`recalled ${name}`, scans.join(' UNION ALL '));
+      const select = scans.filter(Boolean).join(' UNION ALL ') || `FROM ${rows} LIMIT 0`;
+      return context.stage(`recalled ${name}`, select);
     },
 
-    async change(table, { add, remove }) {
+    async change(table, change) {
       const name = storedName(storage, table);
-      const [added, removed] = [`${name}#added`, `${name}#removed`];
-      const counts = {
-        added: await materialize(added, add),
-        removed: await materialize(removed, `SELECT ${ID}, ${HASH} FROM (${remove})`),
-      };
-      const changes = changesSql(
-        { firstRowId: parent.state.nextRowId, slot, slots: owners.length },
-        { added: quoteName(added), removed: quoteName(removed) },
-      );
-      if (sizeOf(counts) > 0) stage.changes.push({ name, changes, ...counts });
+      stage.changes.push({ ...change, name, step: node.step, rows: mostRows });
     },
   };
   return context;

@@ -7,14 +7,14 @@ import type { StageContext } from './stage-context.ts';
 
 /** Writes a block for each other executor that has rows in these tables, and removes those rows. */
 export async function writeShuffle(
-  { connection, checkpoint, task, result: { blocks } }: StageContext,
+  { connection, checkpoint, installed: { empty }, task, result: { blocks } }: StageContext,
   tables: readonly string[],
 ): Promise<void> {
   const { attempt, stage, slot, owners } = task;
   if (owners.length === 1 || tables.length === 0) return;
   const conditions = owners.map((groups) => inGroups(decodeGroups(groups)));
   const counts = [];
-  for (const name of tables) {
+  for (const name of tables.filter((each) => !empty.has(each))) {
     const columns = conditions.map((condition, to) => `count(*) FILTER (${condition}) AS "${to}"`);
     const [row] = await connection.rows(`SELECT ${columns.join(', ')} FROM ${quoteName(name)}`);
     counts.push({ name, row });
@@ -33,19 +33,26 @@ export async function writeShuffle(
     const segment = await writeTables(connection, checkpoint, block, selects, { transient: true });
     blocks.push({ to, segment, tables: selects.map(({ name }) => name) });
   }
-  for (const name of new Set(blocks.flatMap((block) => block.tables)))
-    await connection.replaceTable(name, `FROM ${quoteName(name)} WHERE ${conditions[slot]}`);
+  for (const name of new Set(blocks.flatMap((block) => block.tables))) {
+    const own = `FROM ${quoteName(name)} WHERE ${conditions[slot]}`;
+    empty.beforeWrite(name);
+    empty.afterWrite(name, await connection.replaceTable(name, own));
+  }
 }
 
 /** Adds the blocks that were sent here to their tables. A missing block fails the attempt. */
 export async function readShuffle(stage: StageContext): Promise<void> {
   const { connection, checkpoint, signal, task } = stage;
+  const { empty } = stage.installed;
   for (const { segment, tables } of task.blocks) {
     signal.throwIfAborted();
-    stage.installed.empty.beforeWrite(...tables);
     await readTables(connection, checkpoint, segment, async (table) => {
-      for (const name of tables)
-        await connection.run(`INSERT INTO ${quoteName(name)} FROM ${table(name)}`);
+      for (const name of tables) {
+        const rows = empty.rowsOf(name);
+        empty.beforeWrite(name);
+        const added = await connection.run(`INSERT INTO ${quoteName(name)} FROM ${table(name)}`);
+        empty.afterWrite(name, rows + added);
+      }
     });
   }
 }

@@ -9,7 +9,8 @@ import { errorPolicyOf } from '../../plan/plan.ts';
 import { findNamed } from '../../sql/columns.ts';
 import { explainScratchWrite, isExhaustion, isRowError } from '../../sql/exhaustion.ts';
 import type { TaskContext } from '../../state/layers.ts';
-import type { LocalState, TableChanges } from '../../state/local-state.ts';
+import type { LocalState } from '../../state/local-state.ts';
+import type { PendingChanges, TableChange } from '../../state/pending-changes.ts';
 import type { StageTask, StepResult, TaskResult } from '../tasks.ts';
 import type { ErrorHandler } from './error-handler.ts';
 import type { InstalledPlan } from './installed-plan.ts';
@@ -21,14 +22,16 @@ export interface Attempt {
   readonly errors: ErrorHandler;
   /** The relations that have to hold their whole result in this batch. */
   readonly wholeRelations: ReadonlySet<string>;
-  /** The changes to state so far. The last stage writes them to the checkpoint. */
-  readonly changes: TableChanges[];
+  /** The changes to state so far. The last stage stores them in the checkpoint. */
+  readonly pending: PendingChanges;
 }
 
 export interface StageContext extends TaskContext, Attempt {
   readonly task: StageTask;
   /** The key groups that this executor owns. */
   readonly groups: KeyGroups;
+  /** The changes that this stage's operators have asked for, and that are yet to be written to `pending`. */
+  readonly changes: (TableChange & { readonly step: string })[];
   /** The reply to the driver, which is filled in as the stage runs. */
   readonly result: TaskResult;
 }
@@ -44,8 +47,13 @@ export async function inStep(
   const owner = isOperation(node) ? ownerOf(node.id) : step;
   const result = { step, owner, lateRows: 0, failedRows: 0, elapsedMs: 0 };
   const startMs = performance.now();
+  await namingStep(step, () => work(result));
+  stage.result.steps.push({ ...result, elapsedMs: performance.now() - startMs });
+}
+
+export async function namingStep(step: string, work: () => Promise<void>): Promise<void> {
   try {
-    await work(result);
+    await work();
   } catch (thrown) {
     const error = explainScratchWrite(thrown);
     if (isExhaustion(error)) error.message = `step ${step}: ${error.message}`;
@@ -54,7 +62,6 @@ export async function inStep(
     const message = `step ${step}: ${plainMessage(error)}`;
     throw new WeirError('permanent', reason, message, { cause: error });
   }
-  stage.result.steps.push({ ...result, elapsedMs: performance.now() - startMs });
 }
 
 export function onErrorOf({ installed }: StageContext, step: string): ErrorPolicy {

@@ -19,18 +19,13 @@ export async function runStage(stage: StageContext): Promise<TaskResult> {
       await inStep(stage, node, (step) => runReduceSide(stage, node, operator, step));
   }
 
-  if (task.stage < installed.plan.stages - 1) await sendDownstream(stage);
-  else {
-    // State has had its last change, so it can be written in parallel with the output.
-    await connection.inParallel(
-      signal,
-      () => sendDownstream(stage),
-      (other) => writeStateChanges({ ...stage, connection: other }),
-    );
-    await writeDeadLetters(stage);
-    const { groups, changes } = stage;
-    stage.state.preCommit({ attempt: task.attempt, groups, changes, session: connection.session });
-  }
+  const isLast = task.stage === installed.plan.stages - 1;
+  await connection.inParallel(
+    signal,
+    () => sendDownstream(stage),
+    (other) => writeStateChanges({ ...stage, connection: other }, isLast),
+  );
+  if (isLast) await writeDeadLetters(stage);
   return { ...result, drops: errors.takeDrops() };
 }
 

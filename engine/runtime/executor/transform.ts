@@ -63,10 +63,10 @@ export async function fillTransform(
   const firstOnly = policy === 'fail';
   const [output, input] = [quoteName(node.name), quoteName(node.input)];
   /** Gives the count of rows, or the cause of a row's failure. */
-  const attempt = async (sql: string): Promise<number | string> => {
+  const attempt = async (run: () => Promise<number>): Promise<number | string> => {
     signal.throwIfAborted();
     try {
-      return await connection.run(sql);
+      return await run();
     } catch (error) {
       if (!isRowError(error)) throw error;
       return plainMessage(error);
@@ -74,7 +74,7 @@ export async function fillTransform(
   };
   const over = (rows: string, sql = node.sql): string =>
     `WITH ${input} AS (FROM ${NUMBERED} WHERE ${rows}) ${sql}`;
-  const whole = await attempt(`CREATE OR REPLACE TABLE ${output} AS ${node.sql}`);
+  const whole = await attempt(() => connection.replaceTable(node.name, node.sql));
   if (typeof whole === 'number') return { rows: whole };
 
   const rows = await connection.run(
@@ -84,9 +84,11 @@ export async function fillTransform(
   await connection.run(`CREATE OR REPLACE TABLE ${FAILURES} (${AT} BIGINT, error VARCHAR)`);
   if (node.probe && !firstOnly) {
     // The first failing rows are left to the bisection below, which finds their error messages.
-    await attempt(`
+    await attempt(() =>
+      connection.run(`
       INSERT INTO ${FAILURES} SELECT DISTINCT ${AT}, ${quoteText(UNEXPLAINED)}
-      FROM (${over('true', node.probe)}) ORDER BY ${AT} OFFSET ${MAX_EXPLAINED}`);
+      FROM (${over('true', node.probe)}) ORDER BY ${AT} OFFSET ${MAX_EXPLAINED}`),
+    );
   }
 
   // A retraction, or a row that a backfill sends again, fails as its insert did. That was reported
@@ -104,7 +106,7 @@ export async function fillTransform(
     from < rows && !(firstOnly && found.length > 0);
   ) {
     const range = `${AT} >= ${from} AND ${AT} < ${from + length} AND ${AT} NOT IN (SELECT ${AT} FROM ${FAILURES})`;
-    const cause = await attempt(`INSERT INTO ${output} ${over(range)}`);
+    const cause = await attempt(() => connection.run(`INSERT INTO ${output} ${over(range)}`));
     if (typeof cause === 'number') [from, length] = [from + length, length * 2];
     else if (length > 1) length = Math.ceil(length / 2);
     else if (await isRepeat(from++)) continue;

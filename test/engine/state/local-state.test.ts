@@ -13,10 +13,10 @@ import {
 import { emptyCommit } from '../../../engine/checkpoint/commit-record.ts';
 import { openStore } from '../../../engine/checkpoint/open.ts';
 import { Database } from '../../../engine/sql/database.ts';
-import { writeTables } from '../../../engine/state/segment-tables.ts';
 import { mergeLayers } from '../../../engine/state/layers.ts';
 import { LocalState } from '../../../engine/state/local-state.ts';
-import { changesSql, HASH, ID } from '../../../engine/state/rows.ts';
+import { PendingChanges } from '../../../engine/state/pending-changes.ts';
+import { HASH, ID } from '../../../engine/state/rows.ts';
 
 const TABLE = 'step/rows';
 const GROUPS = [0, 1, 120, KEY_GROUPS - 1];
@@ -64,14 +64,16 @@ class World {
   }
 
   async commitElsewhere(change) {
-    this.commits.push((await this.#attempt(change, 'elsewhere')).commit);
+    const { commit, changes } = await this.#attempt(change);
+    await changes.close();
+    this.commits.push(commit);
   }
 
   async attemptHere(change) {
     await this.catchUp({ groups: ALL_GROUPS });
-    const { commit, changes } = await this.#attempt(change, 'here');
+    const { commit, changes } = await this.#attempt(change);
     const attempt = commit.state.version;
-    this.local.preCommit({ attempt, groups: ALL_GROUPS, changes: [changes], session: undefined });
+    this.local.preCommit({ attempt, groups: ALL_GROUPS, changes });
     if (change.commits) this.commits.push(commit);
   }
 
@@ -110,8 +112,8 @@ class World {
     for (const each of next) await this.commitElsewhere(each);
   }
 
-  async #attempt({ add, removeEvery }, table) {
-    const { connection, checkpoint } = this.store;
+  async #attempt({ add, removeEvery }) {
+    const { connection } = this.store;
     const { state, rows } = this.commits.at(-1);
     const version = `attempt-${++this.serial}`;
     const added = add.map((group, index) => ({
@@ -124,20 +126,16 @@ class World {
       `FROM (VALUES ${[{ id: 0, group: 0, payload: 0 }, ...list].map(({ id, group, payload }) => `(${id}::BIGINT, ${group + KEY_GROUPS}::UBIGINT, ${payload})`)})
        AS listed(${ID}, ${HASH}, payload) WHERE payload > 0`;
     const numbering = { firstRowId: state.nextRowId, slot: 0, slots: 1 };
-    await connection.run(`
-      CREATE OR REPLACE TABLE ${table}_added AS SELECT ${HASH}, payload ${select(added)};
-      CREATE OR REPLACE TABLE ${table}_removed AS ${select(removed)}`);
-    const changes = changesSql(numbering, { added: `${table}_added`, removed: `${table}_removed` });
-
-    const counts = { name: TABLE, added: added.length, removed: removed.length };
-    const segment = await writeTables(connection, checkpoint, `${version}.state`, [
-      { name: TABLE, select: `FROM ${changes}` },
-    ]);
+    const change = { add: `SELECT ${HASH}, payload ${select(added)}`, remove: select(removed) };
+    const changes = new PendingChanges();
+    await changes.open(connection, 1);
+    await changes.write(connection, { name: TABLE, ...change, rows: 1 }, numbering);
+    const segment = await changes.store(this.store, `${version}.state`);
     const endRowId = state.nextRowId + added.length;
-    const segments = [{ segment, keyGroups: encodeGroups(ALL_GROUPS), tables: [counts] }];
+    const segments = [{ segment, keyGroups: encodeGroups(ALL_GROUPS), tables: changes.tables }];
     const layers = [...state.layers, { firstRowId: state.nextRowId, endRowId, segments }];
     return {
-      changes: { ...counts, changes },
+      changes,
       commit: {
         state: { version, nextRowId: endRowId, layers },
         rows: [...rows.filter((row) => !removed.includes(row)), ...added],
@@ -169,6 +167,7 @@ test(
         await world.local.createTables(connection, shapes, world.target.state);
         for (const each of events) await world[each.kind](each);
         await world.catchUp({ groups: ALL_GROUPS });
+        expect(await connection.rows('FROM duckdb_databases() WHERE path IS NOT NULL')).toEqual([]);
       },
     );
     await fc.assert(property, { seed: 4, numRuns: 16, endOnFailure: true });

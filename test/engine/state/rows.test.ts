@@ -3,7 +3,8 @@ import { expect, onTestFinished, test } from 'vitest';
 import { groupsOf, KEY_GROUPS } from '../../../engine/checkpoint/key-groups.ts';
 import { Database } from '../../../engine/sql/database.ts';
 import { stateRowsByStep } from '../../../engine/runtime/state-size.ts';
-import { changesSql, HASH, ID, inGroups } from '../../../engine/state/rows.ts';
+import { PendingChanges } from '../../../engine/state/pending-changes.ts';
+import { HASH, ID, inGroups } from '../../../engine/state/rows.ts';
 
 async function connect(options) {
   const database = await Database.open(options);
@@ -12,22 +13,25 @@ async function connect(options) {
 }
 
 test.each([
-  ['in order', 'FROM numbers WHERE n % 7 > 0'],
-  ['in no order', 'FROM numbers WHERE n % 7 > 0 GROUP BY ALL'],
+  ['in order', 'FROM numbers WHERE n % 7 > 0', 600_000],
+  ['in no order', 'FROM numbers WHERE n % 7 > 0 GROUP BY ALL', 600_000],
+  ['unexpectedly', 'FROM numbers WHERE n % 7 > 0 GROUP BY ALL', 1],
 ])(
   'rows that several threads add %s take every id of their executor, and no other',
-  async (_, rows) => {
+  async (_, from, rows) => {
     const connection = await connect({ threads: 4 });
-    await connection.run(`
-    CREATE TABLE numbers AS FROM range(700000) AS numbers(n);
-    CREATE TABLE added AS SELECT n, hash(n) AS ${HASH} ${rows};
-    CREATE TABLE removed AS SELECT 5::BIGINT AS ${ID}, 0::UBIGINT AS ${HASH}`);
-    const tables = { added: 'added', removed: 'removed' };
-    const changes = changesSql({ firstRowId: 10, slot: 1, slots: 3 }, tables);
+    await connection.run('CREATE TABLE numbers AS FROM range(700000) AS numbers(n)');
+    const add = `SELECT n, hash(n) AS ${HASH} ${from}`;
+    const remove = `SELECT 5::BIGINT AS ${ID}, 0::UBIGINT AS ${HASH}`;
+    const pending = new PendingChanges();
+    await pending.open(connection, rows);
+    const numbering = { firstRowId: 10, slot: 1, slots: 3 };
+    await pending.write(connection, { name: 'rows', add, remove, rows }, numbering);
     const expected = `SELECT -5 UNION ALL SELECT 11 + 3 * n FROM range(600000) AS numbers(n)`;
-    const ids = `SELECT ${ID} FROM ${changes}`;
+    const ids = `SELECT ${ID} FROM ${pending.table('rows')}`;
     expect(await connection.rows(`(${ids}) EXCEPT ALL (${expected})`)).toEqual([]);
-    expect(await connection.value(`SELECT count(*) FROM ${changes}`)).toBe(600_001n);
+    expect(await connection.count(ids)).toBe(600_001);
+    expect(pending.tables).toEqual([{ name: 'rows', added: 600_000, removed: 1 }]);
   },
 );
 

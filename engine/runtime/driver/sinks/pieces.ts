@@ -1,14 +1,13 @@
 // Turns a committed piece into the table that a sink is given.
 import { mirrorKeyOf, replacesTable } from '../../../../crds/sink.ts';
 import { type PieceRecord, segmentsOfPiece } from '../../../checkpoint/commit-record.ts';
-import type { SegmentRef } from '../../../checkpoint/segment.ts';
 import type { Checkpoint } from '../../../checkpoint/store.ts';
 import { isDelete, numbered, type PieceRows } from '../../../connectors/piece.ts';
 import type { Piece } from '../../../connectors/sink.ts';
 import { list, namesOf } from '../../../operators/operator.ts';
 import type { Connection } from '../../../sql/database.ts';
 import { forEachSlice } from '../../../sql/slices.ts';
-import { readTables } from '../../../state/segment-tables.ts';
+import { readAllTables } from '../../../state/segment-tables.ts';
 import { PIECE_TABLE } from '../../tasks.ts';
 import type { SinkTarget } from './targets.ts';
 
@@ -27,12 +26,8 @@ export function withPieceRows<T>(
   piece: PieceRecord,
   work: (rows: PieceRows) => Promise<T>,
 ): Promise<T> {
-  const attach = async ([next, ...rest]: SegmentRef[], tables: string[]): Promise<T> => {
-    if (next) {
-      return readTables(connection, checkpoint, next, (tableOf) =>
-        attach(rest, [...tables, tableOf(PIECE_TABLE)]),
-      );
-    }
+  return readAllTables(connection, checkpoint, segmentsOfPiece(piece), async (files) => {
+    const tables = files.map((tableOf) => tableOf(PIECE_TABLE));
     const [first = ''] = tables;
     const columns = await connection.describe(`FROM ${first}`);
     if (tables.length === 1) return work({ connection, table: first, columns });
@@ -53,6 +48,5 @@ export function withPieceRows<T>(
     } finally {
       await connection.run(`DROP TABLE IF EXISTS ${MERGED}`);
     }
-  };
-  return attach(segmentsOfPiece(piece), []);
+  });
 }
