@@ -58,7 +58,7 @@ export async function run(file: string, flags: RunFlags): Promise<void> {
         others.join(id, defaultDurability, secrets),
     });
     line.finish(report);
-    if (report.state === 'completed' && line.batches === 0)
+    if (report.state === 'completed' && !line.hasWorked)
       line.say(
         `nothing is new. To read all input again, first run: weir checkpoints delete ${checkpointNameOf(query)} --checkpoint ${url ? 'URL' : flags.checkpoint}`,
       );

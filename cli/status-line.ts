@@ -1,7 +1,8 @@
-// One line of live progress at the foot of a terminal. Elsewhere it shows nothing.
+// One line of live progress at the foot of a terminal. Elsewhere it only logs how far a rebuild is.
 import type { WriteStream } from 'node:tty';
 import { addDropped, describeDropped, NO_DROPPED_ROWS } from '../crds/dropped-rows.ts';
 import { formatDuration } from '../crds/duration.ts';
+import { describeRebuild, type RebuildStatus } from '../crds/rebuild.ts';
 import { DEAD_LETTERS } from '../crds/sink.ts';
 import { type Report, stopReasonOf } from '../engine/checkpoint/control.ts';
 import type { Drop } from '../engine/monitoring/drops.ts';
@@ -14,10 +15,16 @@ import {
 } from '../engine/monitoring/progress.ts';
 import type { Environment } from '../engine/runtime/environment.ts';
 
+const LOG_REBUILD_EVERY_MS = 30_000;
+
 export class StatusLine implements Observer {
   readonly #stream: WriteStream;
   readonly #startMs = performance.now();
-  #text = '';
+  #batchText = '';
+  #rebuildText = '';
+  #isDrawn = false;
+  /** When a rebuild was first seen, or last logged. */
+  #rebuildLoggedAtMs: number | undefined;
   #rows = 0;
   #batches = 0;
   #dropped = NO_DROPPED_ROWS;
@@ -26,8 +33,9 @@ export class StatusLine implements Observer {
     this.#stream = stream;
   }
 
-  get batches(): number {
-    return this.#batches;
+  /** Whether the run has had a batch or a rebuild. */
+  get hasWorked(): boolean {
+    return this.#batches > 0 || this.#rebuildLoggedAtMs !== undefined;
   }
 
   onBatch(progress: Progress): void {
@@ -43,8 +51,21 @@ export class StatusLine implements Observer {
       backlogRows > 0 && `about ${grouped(backlogRows)} to go`,
       progress.watermark?.time && `watermark ${progress.watermark.time}`,
     ];
-    this.#text = parts.filter(Boolean).join(', ');
-    this.#draw(this.#text);
+    this.#batchText = parts.filter(Boolean).join(', ');
+    this.#redraw();
+  }
+
+  onRebuild(rebuild: RebuildStatus | undefined): void {
+    const text = rebuild ? `rebuilding ${describeRebuild(rebuild)}` : '';
+    const nowMs = performance.now();
+    this.#rebuildLoggedAtMs ??= nowMs;
+    if (this.#stream.isTTY) {
+      this.#rebuildText = text;
+      this.#redraw();
+    } else if (rebuild && nowMs - this.#rebuildLoggedAtMs >= LOG_REBUILD_EVERY_MS) {
+      this.#rebuildLoggedAtMs = nowMs;
+      this.say(text);
+    }
   }
 
   onRefused({ origin, rows }: Drop): void {
@@ -58,12 +79,12 @@ export class StatusLine implements Observer {
       print: async (text) => {
         this.clear();
         await environment.print(text);
-        this.#draw(this.#text);
+        this.#redraw();
       },
       log: (...entry) => {
         this.clear();
         environment.log(...entry);
-        this.#draw(this.#text);
+        this.#redraw();
       },
     };
   }
@@ -79,6 +100,9 @@ export class StatusLine implements Observer {
     const done = `${counted(this.#rows, 'row', 'rows')} in ${counted(this.#batches, 'batch', 'batches')}`;
     const summary = `${state}${stopReason ? ` (${stopReason})` : ''}: ${done}, ${seconds} s`;
     this.say([summary, this.#droppedText()].filter(Boolean).join('; '));
+    if (!report.rebuild) return;
+    const { of, percent } = report.rebuild;
+    this.say(`the rebuild of ${of.join(', ')} is at ${percent}%, and goes on at the next run`);
   }
 
   clear(): void {
@@ -90,9 +114,14 @@ export class StatusLine implements Observer {
     return dropped && `dropped ${dropped}`;
   }
 
+  #redraw(): void {
+    this.#draw([this.#rebuildText, this.#batchText].filter(Boolean).join('; '));
+  }
+
   #draw(text: string): void {
-    if (this.#text)
+    if (text || this.#isDrawn)
       this.#stream.write(`\r\u001b[K${text.slice(0, (this.#stream.columns || 80) - 1)}`);
+    this.#isDrawn = text !== '';
   }
 }
 

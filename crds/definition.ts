@@ -65,6 +65,7 @@ const COLUMNS = [
   column('Executors', 'integer', '.status.executors'),
   column('Batch', 'integer', '.status.lastBatch.id'),
   column('Keeping-Up', 'string', condition('KeepingUp', 'status')),
+  column('Rebuild', 'string', '.status.rebuild.progress'),
   column('Age', 'date', '.metadata.creationTimestamp'),
   column('Utilization', 'number', '.status.lastBatch.utilization', WIDE),
   column('Watermark', 'string', '.status.watermark.time', WIDE),

@@ -5,6 +5,7 @@ import { autoscalingStatus } from './autoscaling.ts';
 import { droppedRows } from './dropped-rows.ts';
 import { time } from './fields.ts';
 import { load } from './load.ts';
+import { rebuildInStatus } from './rebuild.ts';
 import { scheduleStatus } from './schedule.ts';
 
 const condition = z.object({
@@ -60,16 +61,6 @@ const lastUpgrade = z.object({
   snapshot: z.string().describe('The snapshot from just before it, for restoreFrom.'),
 });
 
-export const rebuild = z.object({
-  of: z.array(z.string()).describe('The steps and sources that are rebuilt.'),
-  startedAt: time.describe('When it began.'),
-  rowsRead: z.number().describe('How many rows it has replayed.'),
-  rowsLeft: z.number().describe('About how many rows it has yet to replay.'),
-  percent: z.number().meta({ type: 'integer' }).describe('How much of it is done, from 0 to 100.'),
-  secondsLeft: z.number().optional().describe('About how long it will take from now.'),
-});
-export type RebuildStatus = z.output<typeof rebuild>;
-
 export const storedPlan = z.object({
   hash: z.string().describe('A digest of the plan.'),
   migrations: z
@@ -114,7 +105,7 @@ export const queryStatus = z.object({
   stoppingSince: time.optional().describe('When the stop under way was asked for.'),
   stopReason: z.string().optional().describe('Why the query stopped.'),
   lastUpgrade: lastUpgrade.optional().describe('The last change to state, or restore.'),
-  rebuild: rebuild.optional().describe('The rebuild that is under way.'),
+  rebuild: rebuildInStatus.optional().describe('The rebuild that is under way.'),
   restores: restores.optional().describe('The restores that were done.'),
   lastEviction: eviction.optional().describe('The last pod that was evicted.'),
   watermark: watermark.optional().describe("The least of the query's watermarks."),

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describeDropped } from '../../crds/dropped-rows.ts';
 import { duration, durationMs, formatDuration } from '../../crds/duration.ts';
 import { formatRate } from '../../crds/load.ts';
+import { describeRebuild } from '../../crds/rebuild.ts';
 import { snapshotName } from '../../crds/snapshot.ts';
 import { readSnapshots } from '../../engine/checkpoint/commit-log.ts';
 import {
@@ -121,12 +122,15 @@ function validName(name: string): string {
 
 function fieldsOf(summary: QuerySummary): Record<string, string | number | undefined> {
   const { lastBatch: batch, watermark, lastUpgrade, autoscaling, advice, schedule } = summary;
-  const { lastEviction: eviction, updatedAt } = summary;
+  const { lastEviction: eviction, rebuild, updatedAt } = summary;
   const run = schedule?.lastRun;
   return {
     Name: summary.name,
     Phase: summary.phase,
     'Stop reason': summary.stopReason,
+    Rebuild:
+      rebuild &&
+      `${describeRebuild(rebuild)} (${rebuild.rowsRead} rows replayed, about ${rebuild.rowsLeft} to go)`,
     'Asleep since': summary.sleepingSince,
     'Last run':
       run && `${run.startedAt}, ${run.finishedAt ? `finished ${run.finishedAt}` : 'not finished'}`,
@@ -157,7 +161,9 @@ const QUERY_COLUMNS: Columns<QuerySummary> = {
   BATCH: ({ lastBatch }) => lastBatch?.id,
   BACKLOG: ({ backlogRows }) => backlogRows,
   UPDATED: ({ updatedAt }) => updatedAt && `${formatAge(updatedAt)} ago`,
-  NOTE: ({ message, stopReason }) => (message ?? stopReason)?.split('\n')[0],
+  NOTE: ({ message, stopReason, rebuild }) =>
+    (message ?? stopReason)?.split('\n')[0] ??
+    (rebuild && `rebuilding ${describeRebuild(rebuild)}`),
 };
 
 const SNAPSHOT_COLUMNS: Columns<Snapshot> = {

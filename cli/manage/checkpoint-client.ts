@@ -1,5 +1,6 @@
 // Manages a query under `--checkpoint`: it writes the desired state itself, as the operator would.
 import { z } from 'zod';
+import { paused } from '../../crds/rebuild.ts';
 import { readLastCommit, readSnapshot } from '../../engine/checkpoint/commit-log.ts';
 import type { CommitRecord } from '../../engine/checkpoint/commit-record.ts';
 import {
@@ -73,7 +74,7 @@ export class CheckpointClient implements QueryClient {
     if (!desired) return done(`${name} is not running`);
     return async () => {
       const summary = await this.status(name);
-      const isDone = !['Pending', 'Running', 'Stopping'].includes(summary.phase);
+      const isDone = !['Pending', 'Running', 'Upgrading', 'Stopping'].includes(summary.phase);
       return { isDone, note: noteOf(name, summary) };
     };
   }
@@ -204,7 +205,9 @@ async function summaryOf({ checkpoint, checkpointName }: OpenCheckpoint): Promis
   const [report, desired] = [await readReport(checkpoint), await readDesired(checkpoint)];
   const isCurrent = report?.revision === desired?.revision;
   const { lastBatch, watermark, backlogRows, droppedRows, lastUpgrade } = report ?? {};
-  const load = hasDriver && report?.state === 'running' ? report.load : undefined;
+  const isRunning = hasDriver !== undefined && report?.state === 'running';
+  const load = isRunning ? report.load : undefined;
+  const rebuild = report?.rebuild && (isRunning ? report.rebuild : paused(report.rebuild));
   return {
     name: checkpointName,
     phase: phaseOf(report, isCurrent, hasDriver !== undefined),
@@ -216,17 +219,19 @@ async function summaryOf({ checkpoint, checkpointName }: OpenCheckpoint): Promis
     backlogRows,
     droppedRows,
     lastUpgrade,
+    rebuild,
     load,
     schedule: report?.schedule && {
       nextRun: hasDriver ? report.schedule.nextRun : undefined,
       lastRun: report.schedule.lastRun,
     },
-    advice: adviceFor(load, desired?.spec),
+    advice: adviceFor({ load, rebuild }, desired?.spec),
   };
 }
 
 function phaseOf(report: Report | undefined, isCurrent: boolean, hasDriver: boolean): string {
   const hasEnded = report?.state === 'stopped' || report?.state === 'completed';
   if (!report || (hasEnded && !isCurrent)) return hasDriver ? 'Pending' : 'NotRunning';
+  if (hasDriver && report.state === 'running' && report.rebuild) return 'Upgrading';
   return hasEnded || hasDriver ? PHASES[report.state] : 'NotRunning';
 }

@@ -1,7 +1,7 @@
 // The interface behind weir status, stop, resume, restart, snapshot and restore. It has one
 // implementation for a cluster, and one for `--checkpoint`.
 import { z } from 'zod';
-import type { Load } from '../../crds/load.ts';
+import { rebuild } from '../../crds/rebuild.ts';
 import { queryStatus } from '../../crds/status.ts';
 import type { StopSpec } from '../../crds/stop.ts';
 import { querySpec } from '../../crds/streaming-query.ts';
@@ -12,21 +12,23 @@ import { isRefusal, noSuchSnapshot } from '../errors.ts';
 import { type LocationFlags, withCheckpoint } from '../location.ts';
 
 /** The fields of a resource's status that `weir status` shows. */
-export const shownStatus = queryStatus.pick({
-  stopReason: true,
-  executors: true,
-  lastBatch: true,
-  watermark: true,
-  backlogRows: true,
-  droppedRows: true,
-  lastUpgrade: true,
-  lastEviction: true,
-  updatedAt: true,
-  load: true,
-  autoscaling: true,
-  schedule: true,
-  sleepingSince: true,
-});
+export const shownStatus = queryStatus
+  .pick({
+    stopReason: true,
+    executors: true,
+    lastBatch: true,
+    watermark: true,
+    backlogRows: true,
+    droppedRows: true,
+    lastUpgrade: true,
+    lastEviction: true,
+    updatedAt: true,
+    load: true,
+    autoscaling: true,
+    schedule: true,
+    sleepingSince: true,
+  })
+  .extend({ rebuild: rebuild.optional() });
 
 const { trigger, autoscaling } = querySpec.shape;
 const adviceSettings = z.object({ trigger, autoscaling });
@@ -73,9 +75,13 @@ export function noteOf(name: string, { phase, stopReason, backlogRows }: QuerySu
   return `${name} is ${phase}${stopReason ? ` (${stopReason})` : ''}${backlog}`;
 }
 
-/** `spec` is unvalidated, and may be one that the driver has refused. */
-export function adviceFor(load: Load | undefined, spec: unknown): Advice[] {
-  return load ? adviseOn(load, adviceSettings.safeParse(spec).data ?? { trigger: {} }) : [];
+/**
+ * `spec` is unvalidated, and may be one that the driver has refused. There is no advice during a
+ * rebuild, whose work the load leaves out.
+ */
+export function adviceFor(status: Pick<QuerySummary, 'load' | 'rebuild'>, spec: unknown): Advice[] {
+  if (!status.load || status.rebuild) return [];
+  return adviseOn(status.load, adviceSettings.safeParse(spec).data ?? { trigger: {} });
 }
 
 /** Deletes a snapshot that has no QuerySnapshot resource, directly in the checkpoint. */

@@ -126,7 +126,10 @@ export class ClusterClient implements QueryClient {
     return clusterQuery.parse(await this.#kubectl.patch(QUERIES, name, patch));
   }
 
-  /** Polls until the status has observed the edit (its generation, and `isObserved`) and is Ready. */
+  /**
+   * Polls until the status has observed the edit (its generation, and `isObserved`) and is Ready, or
+   * lacks only a rebuild. That may take hours, and comes after a restore and a rollout.
+   */
   #untilReady(
     { metadata }: ClusterQuery,
     isObserved: (status: QueryStatus) => boolean = () => true,
@@ -138,8 +141,8 @@ export class ClusterClient implements QueryClient {
         return { isDone: false, note: 'waiting for the operator' };
       const ready = readiness(conditions);
       const note = noteOf(metadata.name, summaryOf(query));
-      const isDone = ready?.status === 'True';
-      return { isDone, note: isDone ? note : `${note}: ${ready?.message}` };
+      if (ready?.status === 'True') return { isDone: true, note };
+      return { isDone: ready?.reason === 'Rebuilding', note: `${note}: ${ready?.message}` };
     };
   }
 }
@@ -160,9 +163,11 @@ function staleSummaryOf(query: ClusterQuery): QuerySummary {
 }
 
 function summaryOf({ metadata: { name }, spec, status }: ClusterQuery): QuerySummary {
-  const { phase = 'Pending', load, conditions } = status;
+  const { phase = 'Pending', conditions } = status;
   const ready = conditions?.find(({ type }) => type === 'Ready');
   const missing = conditions?.find(({ reason }) => reason === 'MissingInput');
-  const message = (ready?.status !== 'True' || phase === 'Sleeping' ? ready : missing)?.message;
-  return { name, phase, message, ...shownStatus.parse(status), advice: adviceFor(load, spec) };
+  // A rebuild's progress has a field of its own.
+  const isNormal = ready?.status === 'True' || ready?.reason === 'Rebuilding';
+  const message = (isNormal && phase !== 'Sleeping' ? missing : ready)?.message;
+  return { name, phase, message, ...shownStatus.parse(status), advice: adviceFor(status, spec) };
 }

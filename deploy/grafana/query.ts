@@ -5,6 +5,9 @@ const { now, rate, increase } = within(QUERY);
 
 /** While the driver moves, Prometheus can have the old one's gauges beside the new one's. */
 const gauge = (metric: string): string => `max(weir_${metric}{${QUERY}})`;
+/** Zero while there is no rebuild. */
+const ofRebuild = (metric: string): string =>
+  `${gauge(`rebuild_${metric}`)} or 0 * ${gauge('rebuilding')}`;
 const batches = rate('batch_processing_seconds_count');
 const busy = rate('batch_processing_seconds_sum');
 
@@ -96,6 +99,15 @@ export const queryDashboard = board({
       }),
       chart('Memory', 'bytes', 'Resident memory of each executor.', {
         '{{instance}}': now('process_memory_bytes', 'instance'),
+      }),
+    ],
+    Rebuild: [
+      chart('Replay', 'short', 'The new version takes over once no rows remain.', {
+        replayed: ofRebuild('replayed_rows'),
+        remaining: ofRebuild('remaining_rows'),
+      }),
+      chart('Time left', 's', 'An estimate, from the speed of the replay so far.', {
+        'time left': ofRebuild('remaining_seconds'),
       }),
     ],
     Trouble: [

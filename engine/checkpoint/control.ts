@@ -4,8 +4,9 @@
 import { z } from 'zod';
 import { droppedRows } from '../../crds/dropped-rows.ts';
 import { load } from '../../crds/load.ts';
+import { rebuild } from '../../crds/rebuild.ts';
 import { scheduleStatus } from '../../crds/schedule.ts';
-import { rebuild, storedPlan, watermark } from '../../crds/status.ts';
+import { storedPlan, watermark } from '../../crds/status.ts';
 import type { Checkpoint, Lease } from './store.ts';
 
 const desired = z.object({
@@ -65,7 +66,7 @@ const report = z.object({
     .extend({ nextRun: z.string(), basis: z.string(), runRequest: z.string().optional() })
     .optional(),
   lastUpgrade: z.object({ time: z.string(), snapshot: z.string() }).optional(),
-  /** Set while the accepted revision is being rebuilt, and the version before it runs on. */
+  /** Set from the start of a rebuild until its switch has committed, through stops and new drivers. */
   rebuild: rebuild.optional(),
   storedPlan: storedPlan.optional(),
   /** What keeps batches or deliveries from going on. The driver keeps trying. */

@@ -80,6 +80,22 @@ const QUERY_GAUGES: Record<
     help: 'Whether the latest spec was refused.',
     read: ({ report }) => Number(report.refusal !== undefined),
   },
+  rebuilding: {
+    help: 'Whether the latest spec waits for a rebuild.',
+    read: ({ report }) => Number(report.rebuild !== undefined),
+  },
+  rebuild_replayed_rows: {
+    help: 'Rows that the rebuild has replayed.',
+    read: ({ report }) => report.rebuild?.rowsRead,
+  },
+  rebuild_remaining_rows: {
+    help: 'An estimate of the rows that the rebuild has yet to replay.',
+    read: ({ report }) => report.rebuild?.rowsLeft,
+  },
+  rebuild_remaining_seconds: {
+    help: 'An estimate of the time that the rebuild has left.',
+    read: ({ report }) => report.rebuild?.secondsLeft,
+  },
   executors: {
     help: 'Executors that take part in batches.',
     read: ({ executors }) => executors.length,

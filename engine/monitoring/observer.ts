@@ -1,5 +1,6 @@
 // The events that the driver sends to monitoring, as to Spark's `StreamingQueryListener`.
 import type { Load } from '../../crds/load.ts';
+import type { RebuildStatus } from '../../crds/rebuild.ts';
 import type { Problem, Report } from '../checkpoint/control.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { RefusedRows } from './drops.ts';
@@ -37,6 +38,8 @@ export interface Observer {
   /** A scan of a source's backlog for event times begins, and ends. No batch runs meanwhile. */
   onScanning?(source: string): void;
   onScanned?(source: string, elapsedMs: number): void;
+  /** A rebuild has begun or advanced. Undefined once it is switched to, or called off. */
+  onRebuild?(rebuild: RebuildStatus | undefined): void;
   onLoad?(load: Load): void;
   onDelivered?(sink: string, elapsedMs: number): void;
   onRefused?(refused: RefusedRows): void;
@@ -54,6 +57,7 @@ export function allOf(observers: readonly (Observer | undefined)[]): Required<Ob
     onBlocked: (backlogRows) => observers.forEach((each) => each?.onBlocked?.(backlogRows)),
     onScanning: (source) => observers.forEach((each) => each?.onScanning?.(source)),
     onScanned: (source, ms) => observers.forEach((each) => each?.onScanned?.(source, ms)),
+    onRebuild: (rebuild) => observers.forEach((each) => each?.onRebuild?.(rebuild)),
     onLoad: (load) => observers.forEach((each) => each?.onLoad?.(load)),
     onDelivered: (sink, ms) => observers.forEach((each) => each?.onDelivered?.(sink, ms)),
     onRefused: (refused) => observers.forEach((each) => each?.onRefused?.(refused)),

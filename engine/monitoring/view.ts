@@ -28,7 +28,7 @@ export interface View {
 
 export interface DriverView extends Pick<
   Report,
-  'state' | 'keepingUp' | 'refusal' | 'missingInput' | 'watermark' | 'droppedRows'
+  'state' | 'keepingUp' | 'refusal' | 'missingInput' | 'watermark' | 'droppedRows' | 'rebuild'
 > {
   readonly nowMs: number;
   /** When this executor first drove. Its totals count from then; `droppedRows` is the checkpoint's. */
@@ -84,7 +84,7 @@ export interface DropView extends DropTotal {
 
 export function driverViewOf(status: LiveStatus, history: History, totals: Totals): DriverView {
   const { report, plan, pendingMs, stateBytes, scanning } = status;
-  const { state, keepingUp, refusal, missingInput, watermark, droppedRows, load } = report;
+  const { state, keepingUp, refusal, missingInput, watermark, droppedRows, rebuild, load } = report;
   return {
     nowMs: Date.now(),
     sinceMs: totals.sinceMs,
@@ -96,7 +96,9 @@ export function driverViewOf(status: LiveStatus, history: History, totals: Total
     problems: [...status.problems.values()].map(shortened),
     refusal,
     missingInput,
-    advice: plan && load ? adviseOn(load, plan.spec).map(({ message }) => message) : [],
+    rebuild,
+    // The load leaves out a rebuild's work, so advice from it would be wrong.
+    advice: plan && load && !rebuild ? adviseOn(load, plan.spec).map(({ message }) => message) : [],
     watermark,
     droppedRows,
     scanning: scanning?.source,

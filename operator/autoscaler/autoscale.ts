@@ -57,6 +57,8 @@ export function autoscale(observed: Observed): AutoscalingStatus | undefined {
     settings,
     before: query.status.autoscaling ?? { executors: wantedExecutors(query) },
     reading: (isRunning && reading) || NOT_RUNNING,
+    rebuild:
+      isRunning && report.rebuild ? { ...report.rebuild, executors: report.executors } : undefined,
   });
 }
 
@@ -82,6 +84,6 @@ export function scalingEvents(
   if (before && before.executors !== after.executors) return [{ type: 'Normal', reason, message }];
   // Metrics are always missing for a query's first seconds, and when its driver moves.
   const isRoutine =
-    FREE_TO_GROW.has(reason) || reason === 'NoFigures' || reason === NOT_RUNNING.reason;
+    FREE_TO_GROW.has(reason) || ['NoFigures', 'Rebuilding', NOT_RUNNING.reason].includes(reason);
   return isRoutine || reason === before?.reason ? [] : [{ type: 'Warning', reason, message }];
 }

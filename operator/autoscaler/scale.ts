@@ -3,6 +3,7 @@
 import { type Autoscaling, type AutoscalingStatus, withinBounds } from '../../crds/autoscaling.ts';
 import { durationMs } from '../../crds/duration.ts';
 import { formatPercent, formatRate, hasHotKey, isBehind } from '../../crds/load.ts';
+import { describeProgress, type RebuildStatus } from '../../crds/rebuild.ts';
 import { bottleneckAfterTrial, hasPaidOff, hotKey, visibleBottleneck } from './bottlenecks.ts';
 import { estimateSize, type LoadMetrics, type SizeEstimate } from './estimate.ts';
 
@@ -12,6 +13,13 @@ const LOW_SHARE = 0.8;
 const WARM_UP_MS = 15_000;
 /** A low-load period starts again after a gap in metrics of this, or a quarter of the delay. */
 const MIN_GAP_MS = 20_000;
+/** A rebuild that has more time left than this gets more executors. */
+const LONG_REBUILD_SECONDS = 600;
+/** How long a rebuild runs at one size before its estimate of the time left counts. */
+const REBUILD_ESTIMATE_MS = 120_000;
+
+/** A rebuild that is under way, and how many executors work on it. */
+type Rebuild = RebuildStatus & { readonly executors: number };
 
 export interface HoldReason {
   readonly reason: string;
@@ -26,14 +34,37 @@ export interface ScalingInput {
   readonly settings: Autoscaling;
   readonly before: Omit<AutoscalingStatus, 'reason' | 'message'>;
   readonly reading: LoadReading;
+  readonly rebuild?: Rebuild | undefined;
 }
 
 export function scale(input: ScalingInput): AutoscalingStatus {
-  const { settings, before, reading } = input;
+  const { settings, before, rebuild } = input;
   const allowed = withinBounds(before.executors, settings);
   if (allowed !== before.executors) {
     return rescale(input, allowed, 'minExecutors or maxExecutors has changed');
   }
+  const decision = scaleForLoad(input);
+  const grows = decision.executors > before.executors;
+  return rebuild && !grows ? scaleForRebuild(input, rebuild) : decision;
+}
+
+/** The load metrics leave out a rebuild's work, so a low load is no reason to remove executors. */
+function scaleForRebuild(input: ScalingInput, rebuild: Rebuild): AutoscalingStatus {
+  const { settings, before, nowMs } = input;
+  const doubled = withinBounds(2 * before.executors, settings);
+  const isLong = (rebuild.secondsLeft ?? 0) > LONG_REBUILD_SECONDS;
+  const isSettled =
+    rebuild.executors === before.executors &&
+    [rebuild.startedAt, before.lastRescale?.time].every(
+      (time) => time === undefined || nowMs - Date.parse(time) >= REBUILD_ESTIMATE_MS,
+    );
+  if (isLong && isSettled && doubled > before.executors)
+    return rescale(input, doubled, `a rebuild is at ${describeProgress(rebuild)}`);
+  return hold(input, { reason: 'Rebuilding', message: 'No executor is removed during a rebuild' });
+}
+
+function scaleForLoad(input: ScalingInput): AutoscalingStatus {
+  const { settings, before, reading } = input;
   if ('reason' in reading) return hold(input, reading);
   const bottleneck = visibleBottleneck(reading);
   if (bottleneck) return hold(input, bottleneck);

@@ -105,13 +105,15 @@ function removePods(observed: Observed): Action[] {
   return pods.length > 0 && isOverdue(observed) ? [{ kind: 'killPods', pods }] : [];
 }
 
-function pollMs(observed: Observed, { phase, health }: PhaseStatus): number {
-  const { pods } = observed;
+function pollMs(observed: Observed, { phase, health, reason }: PhaseStatus): number {
+  const { pods, query } = observed;
   if (phase === 'Sleeping' || countsAsSleeping(observed)) {
     const leftMs = sleepLeftMs(observed) ?? 0;
     return leftMs > 0 ? Math.min(leftMs, POLL_MS.stopped) : POLL_MS.changing;
   }
   if (health === 'ready' && phase !== 'Running') return POLL_MS.stopped;
+  const rebuildLeftMs = (query.status.rebuild?.secondsLeft ?? 0) * 1000;
+  if (reason === 'Rebuilding' && rebuildLeftMs > POLL_MS.stopped) return POLL_MS.steady;
   const reportIsDue = phase === 'Stopping' || (health === 'reconciling' && pods.some(isRunning));
   return reportIsDue ? POLL_MS.changing : POLL_MS.steady;
 }

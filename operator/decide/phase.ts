@@ -1,4 +1,5 @@
 // Computes a query's phase, health and reason. The first rule that applies wins.
+import { describeRebuild } from '../../crds/rebuild.ts';
 import type { Phase } from '../../crds/status.ts';
 import { type Problem, type Report, stopReasonOf } from '../../engine/checkpoint/control.ts';
 import { checkpointChanged } from '../binding.ts';
@@ -80,6 +81,11 @@ function whenEnded(observed: Observed): PhaseStatus | undefined {
     return { ...reconciling('Stopping', 'Stopping', message), stopReason };
   }
   const phase = report.state === 'completed' ? 'Completed' : 'Stopped';
+  if (report.rebuild) {
+    const message = `The query has stopped (${stopReason}) before the rebuild that its spec needs was done; to go on with that, annotate it with weir.dev/resume`;
+    const problem = { kind: 'permanent', reason: 'RebuildUnfinished', message } as const;
+    return { ...withProblem(phase, problem), stopReason };
+  }
   const what = phase === 'Completed' ? 'has read all its input' : `has stopped (${stopReason})`;
   const message = `The query ${what}; to run it again, change it or annotate it with weir.dev/resume`;
   return { phase, health: 'ready', reason: phase, message, stopReason };
@@ -90,7 +96,14 @@ function whenMisconfigured(observed: Observed): PhaseStatus | undefined {
     specProblem(observed) ??
     accountProblem(observed) ??
     (isRollingOut(observed) ? undefined : (podProblem(observed) ?? evictionProblem(observed)));
-  return problem && withProblem(observed.pods.some(isReady) ? 'Running' : 'Failed', problem);
+  return (
+    problem && withProblem(observed.pods.some(isReady) ? livePhase(observed) : 'Failed', problem)
+  );
+}
+
+/** The phase of a query that has a ready pod. */
+function livePhase(observed: Observed): Phase {
+  return currentReport(observed)?.rebuild ? 'Upgrading' : 'Running';
 }
 
 /** Whether a new template is about to be deployed, so that the old pods' problems do not count. */
@@ -130,6 +143,7 @@ function hasJustWoken(observed: Observed): boolean {
     return false;
   // The report still says asleep, so the pod may be unable to reach the store.
   if (report.sleep) return false;
+  if (report.rebuild) return false;
   return (
     !pods.some(isReady) && pods.some((pod) => isRunning(pod) && !pod.metadata.deletionTimestamp)
   );
@@ -146,11 +160,15 @@ function whileLive(observed: Observed): PhaseStatus {
     return withProblem(runsOn ? 'Running' : 'Failed', { ...report.refusal, kind: 'invalid' });
   }
   if (report?.problem) {
-    const phase = isPermanent(report.problem) ? 'Failed' : serving ? 'Running' : 'Pending';
+    const phase = isPermanent(report.problem)
+      ? 'Failed'
+      : serving
+        ? livePhase(observed)
+        : 'Pending';
     return withProblem(phase, report.problem);
   }
   const eviction = pods.filter(isReady).length < wantedExecutors(query) && recentEviction(observed);
-  if (eviction) return withProblem(serving ? 'Running' : 'Pending', eviction);
+  if (eviction) return withProblem(serving ? livePhase(observed) : 'Pending', eviction);
   if (!serving || (!report && !wasRunning)) {
     return reconciling('Pending', 'Starting', 'Waiting for an executor to start the query');
   }
@@ -169,6 +187,8 @@ function whileRunning(observed: Observed, report: Report): PhaseStatus {
   if (template && staying.some((pod) => !matchesTemplate(pod, template))) {
     return reconciling('Upgrading', 'RollingOut', 'New pods are taking over from the old ones');
   }
+  if (report.rebuild)
+    return reconciling('Upgrading', 'Rebuilding', `Rebuilding ${describeRebuild(report.rebuild)}`);
   const [ready, wanted] = [pods.filter(isReady).length, wantedExecutors(query)];
   if (ready !== wanted) {
     return reconciling('Running', 'Scaling', `Going from ${ready} to ${wanted} executors`);

@@ -26,11 +26,12 @@ export function sleepSettings(
   return { ...(sleep && { sleep }), ...(runRequest && { runRequest }) };
 }
 
-/** The sleep that the driver reported, even if it is over. An edit or a problem cancels it. */
+/** The sleep that the driver reported, even if it is over. An edit, a rebuild or a problem cancels it. */
 function sleepOf(observed: Observed): Report['sleep'] {
   const { query, snapshotIn } = observed;
   const report = lastReport(observed);
   if (report?.revision !== revisionOf(query) || isStopRequested(query)) return undefined;
+  if (report.rebuild) return undefined;
   const hasSnapshotNow = report.refusal?.reason === 'SnapshotNotFound' && snapshotIn !== undefined;
   return report.state !== 'running' || report.problem || hasSnapshotNow ? undefined : report.sleep;
 }

@@ -1,4 +1,5 @@
 // Builds a query's status and Events, and decides whether the status is worth a write.
+import { describeProgress, paused } from '../../crds/rebuild.ts';
 import type { QueryStatus } from '../../crds/status.ts';
 import { autoscale, scalingEvents } from '../autoscaler/autoscale.ts';
 import { type Decision, lastReport, type Observed, type QueryEvent } from '../model.ts';
@@ -14,7 +15,7 @@ import { sleepStatus } from './sleep.ts';
 import { stoppingSince } from './stop.ts';
 
 /** These change with every batch, so they cause a status write only once per interval. */
-const PROGRESS_FIELDS = ['lastBatch', 'watermark', 'backlogRows', 'load', 'droppedRows'];
+const PROGRESS_FIELDS = ['lastBatch', 'watermark', 'backlogRows', 'load', 'droppedRows', 'rebuild'];
 const PROGRESS_INTERVAL_MS = 10_000;
 
 export function publish(
@@ -73,6 +74,7 @@ function statusOf(observed: Observed, phaseStatus: PhaseStatus): QueryStatus {
     stoppingSince: stopping ? stoppingSince(observed) : undefined,
     stopReason: phaseStatus.stopReason,
     lastUpgrade: report?.lastUpgrade ?? query.status.lastUpgrade,
+    rebuild: rebuildOf(observed, ready > 0),
     restores: restoresOf(observed),
     lastEviction: lastEviction(observed),
     watermark: report?.watermark ?? query.status.watermark,
@@ -83,6 +85,13 @@ function statusOf(observed: Observed, phaseStatus: PhaseStatus): QueryStatus {
     autoscaling: autoscale(observed),
     ...sleepStatus(observed, phaseStatus.phase),
   };
+}
+
+function rebuildOf(observed: Observed, hasPods: boolean): QueryStatus['rebuild'] {
+  const report = lastReport(observed);
+  if (!report?.rebuild) return report ? undefined : observed.query.status.rebuild;
+  const rebuild = hasPods && report.state === 'running' ? report.rebuild : paused(report.rebuild);
+  return { ...rebuild, progress: describeProgress(rebuild) };
 }
 
 function eventsOf(before: QueryStatus, after: QueryStatus, phaseStatus: PhaseStatus): QueryEvent[] {

@@ -105,6 +105,17 @@ describe('an edit', () => {
     expect(await reviewOf(BROKEN, { spec: REKEYED, status })).toEqual(refused('nope'));
   });
 
+  test('with a rebuild is admitted, and so are the old spec and a further edit while that runs', async () => {
+    const old = await having(COUNTS);
+    const migrations = [{ id: 'by-n', step: 'totals', rebuild: true }];
+    const mended = { ...REKEYED, migrations };
+    expect(await reviewOf(mended, old)).toEqual(VALID);
+    const rebuilding = { ...old, spec: mended };
+    expect(await reviewOf(COUNTS, rebuilding)).toEqual(VALID);
+    const further = selecting('n, sum(k) AS total', { migrations });
+    expect(await reviewOf(further, rebuilding)).toEqual(VALID);
+  });
+
   test('knows a migration that was applied, and has since left the spec', async () => {
     const migrations = [{ id: 'discard-totals', step: 'totals', discard: true }];
     const gone = [{ id: 'rename', step: 'totals', renamedFrom: 'long_gone' }];

@@ -1,6 +1,13 @@
 import { Redis } from 'ioredis';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { apply, clicksSpec, startPod } from '../engine/monitoring/monitored.ts';
+import {
+  apply,
+  clicksSpec,
+  editedClicks,
+  monitor,
+  startPod,
+  startUntilSwitch,
+} from '../engine/monitoring/monitored.ts';
 import { at, fileSource, specOf, TestQuery } from '../support/query.ts';
 import { startRedis } from '../support/redis.ts';
 import { launchChromium } from './chromium.ts';
@@ -183,3 +190,17 @@ function lowestContrast() {
     });
   return contrasts.length > 20 ? Math.min(...contrasts) : 0;
 }
+
+test("a rebuild's progress is shown above the old version, until the switch", async () => {
+  const { observer, url } = await monitor();
+  const { release } = startUntilSwitch(await editedClicks(), observer);
+  const { page, complaints, text } = await open(`${url}/`);
+  await text('#rebuild').toContain('Rebuilding views100%. 3 rows replayed');
+  await text('#health').toBe('Rebuilding');
+  await text('#steps').toBe('Steps of the old version');
+
+  release();
+  await text('#steps').toBe('Steps');
+  expect(await page.locator('#rebuild').isVisible()).toBe(false);
+  expect(complaints).toEqual([]);
+});

@@ -6,6 +6,7 @@ import { Counter } from './support/counter.ts';
 import { driverOf, evict } from './support/driver.ts';
 import { readFlights } from './support/flights.ts';
 import { apply, eventually, freshNamespace, get, kubectl, list } from './support/kubectl.ts';
+import { startPostgresForPods } from './support/postgres.ts';
 import { TestQuery, TRICKLE } from './support/query.ts';
 import { connectToRedis, install, SYSTEM } from './support/release.ts';
 import { startSpareStore } from './support/spare-store.ts';
@@ -153,6 +154,43 @@ describe.concurrent('a query', () => {
     await query.runs({ Stalled: { status: 'False' } });
     await eventually(async () => expect(await query.podNames()).toEqual(pods));
     await query.isExact();
+    await query.delete();
+  });
+
+  test('that is mended with a rebuild corrects its Postgres table while input flows', async ({
+    onTestFinished,
+  }) => {
+    const postgres = await startPostgresForPods();
+    onTestFinished(postgres.stop);
+    const query = await counterIn('rebuild');
+    const metadata = { name: 'postgres', namespace: query.namespace };
+    await apply({ apiVersion: 'v1', kind: 'Secret', metadata, stringData: { url: postgres.url } });
+    const urlFrom = { secretKeyRef: { name: 'postgres', key: 'url' } };
+    const sinks = [
+      ...query.sinks,
+      { name: 'mirror', postgres: { urlFrom, table: 'totals', keyBy: ['k'] } },
+    ];
+    const table = () => postgres.query('SELECT seen::text, total::text FROM totals ORDER BY k');
+
+    // It has four keys too many, and leaves out a third of the rows.
+    const sql =
+      'SELECT n % 20 AS k, count(*) AS seen, sum(n) AS total FROM input WHERE n % 3 > 0 GROUP BY k';
+    await query.apply({ sinks, steps: [{ name: 'totals', sql }] });
+    query.keepFeeding();
+    await query.runs();
+    await eventually(async () => expect(await table()).toHaveLength(20));
+    const pods = await query.podNames();
+
+    await query.apply({ sinks, migrations: [{ id: 'mended', step: 'totals', rebuild: true }] });
+    const firstReady = await query.runs();
+    expect(firstReady.storedPlan.migrations).toMatchObject([{ id: 'mended' }]);
+    expect(firstReady.lastUpgrade).toBeDefined();
+    expect(firstReady.rebuild).toBeUndefined();
+    expect(await kubectl(`get ${query.ref}`)).toMatch(/KEEPING-UP +REBUILD +AGE/);
+
+    await query.isExact();
+    await eventually(async () => expect(await table()).toEqual(query.totals));
+    expect(await query.podNames()).toEqual(pods);
     await query.delete();
   });
 

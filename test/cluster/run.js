@@ -1,6 +1,7 @@
 // Runs the cluster tests on a cluster of their own: kind where Docker runs, else local-cluster.
 // Arguments go to vitest.
 import { execFileSync, spawnSync } from 'node:child_process';
+import { createViteServer } from 'vitest/node';
 import { withReleasedTree } from './support/released.js';
 
 const LOCAL_CLUSTER = 'test/cluster/local-cluster';
@@ -21,8 +22,24 @@ function onKind() {
   return spawnSync(process.execPath, vitest, { stdio: 'inherit', env });
 }
 
+/** Node 20 cannot import the TypeScript that finds or installs Postgres, so Vite loads it. */
+async function installPostgres() {
+  const vite = await createViteServer({
+    configFile: false,
+    server: { middlewareMode: true, ws: false, watch: null },
+    optimizeDeps: { noDiscovery: true },
+  });
+  try {
+    const { postgresProgram } = await vite.ssrLoadModule('/test/support/postgres.ts');
+    await postgresProgram('initdb');
+  } finally {
+    await vite.close();
+  }
+}
+
 // The tests run inside this cluster's network, from where nothing can be installed.
 async function onLocalCluster() {
+  await installPostgres();
   local('install');
   local('up');
   // Ctrl-C ends the tests, and must leave this process to take the cluster down.

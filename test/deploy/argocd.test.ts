@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { snapshotStatusOf } from '../../operator/decide/snapshot.ts';
-import { OUTAGE, REF, Simulation } from '../operator/simulation.ts';
+import { OUTAGE, REBUILD, REF, Simulation } from '../operator/simulation.ts';
 import { startRedis } from '../support/redis.ts';
 
 const { data } = parse(readFileSync('deploy/argocd/health.yaml', 'utf8'));
@@ -43,6 +43,11 @@ test.for([
     'is being changed',
     (query) => converged(query.edit({ timeZone: 'CET' })),
     'Progressing (Upgrading',
+  ],
+  [
+    'is being rebuilt',
+    (query) => converged(converged(query.edit({})).report({ rebuild: REBUILD })),
+    'Progressing (Rebuilding: Rebuilding totals: 25%',
   ],
   [
     'had a change refused',

@@ -14,6 +14,15 @@ export const OUTAGE = {
   kind: 'unavailable',
   problem: { kind: 'transient', reason: 'StoreUnavailable', message: 'it does not answer' },
 };
+/** As a driver reports it. It began when a simulation does. */
+export const REBUILD = {
+  of: ['totals'],
+  startedAt: '2026-01-01T00:00:00Z',
+  rowsRead: 100,
+  rowsLeft: 300,
+  percent: 25,
+  secondsLeft: 90,
+};
 
 const IDENTITY = { namespace: 'shop', uid: 'u1', resourceVersion: '1' };
 const READY = {

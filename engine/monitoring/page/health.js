@@ -29,6 +29,7 @@ export function health({ driving, failure, isLast }) {
   if (refusal && graph.length === 0) return badge('bad', 'Refused');
   if (state === 'stopping') return badge('warn', 'Stopping');
   if (missingInput) return badge('warn', 'Input missing');
+  if (driving.rebuild) return badge('plain', 'Rebuilding');
   if (driving.nextRun) return badge('plain', 'Scheduled');
   if (scanning !== undefined) return badge('warn', 'Scanning a backlog');
   if (keepingUp === false) return badge('warn', 'Behind');

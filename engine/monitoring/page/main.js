@@ -5,6 +5,7 @@ import { figures } from './figures.js';
 import { mountGraph } from './graph.js';
 import { badge, health, notice, notices } from './health.js';
 import { batches, errors, executors, operators, timeSpent } from './lists.js';
+import { rebuildProgress } from './rebuild.js';
 
 /** @import { View } from '../view.ts' */
 
@@ -35,6 +36,9 @@ function render(view) {
   show('notices', ...notices(view));
   byId('driving').hidden = !driving;
   if (!driving) return;
+  byId('rebuild').hidden = !driving.rebuild;
+  show('rebuild', ...rebuildProgress(driving));
+  show('steps', driving.rebuild ? 'Steps of the old version' : 'Steps');
   show('figures', ...figures(driving));
   drawCharts(driving.samples);
   drawGraph(driving.graph);

@@ -53,7 +53,10 @@ export class Status {
   }
 
   update(fields: Partial<Report>): void {
+    const { rebuild: before } = this.#report;
     this.#report = { ...this.#report, ...fields };
+    const { rebuild } = this.#report;
+    if (rebuild !== before) this.#environment.observer?.onRebuild?.(rebuild);
   }
 
   noteRunning(): void {

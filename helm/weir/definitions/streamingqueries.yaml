@@ -46,6 +46,9 @@ spec:
         - name: Keeping-Up
           type: string
           jsonPath: .status.conditions[?(@.type=="KeepingUp")].status
+        - name: Rebuild
+          type: string
+          jsonPath: .status.rebuild.progress
         - name: Age
           type: date
           jsonPath: .metadata.creationTimestamp
@@ -2770,6 +2773,7 @@ spec:
                     - rowsRead
                     - rowsLeft
                     - percent
+                    - progress
                   properties:
                     of:
                       description: The steps and sources that are rebuilt.
@@ -2792,6 +2796,9 @@ spec:
                     secondsLeft:
                       description: About how long it will take from now.
                       type: number
+                    progress:
+                      description: percent and secondsLeft, for kubectl get.
+                      type: string
                 restores:
                   description: The restores that were done.
                   type: object

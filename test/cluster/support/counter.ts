@@ -24,17 +24,33 @@ export class Counter extends TestQuery {
     return super.apply({
       sources: [{ name: 'input', redis: { streams: [this.nameOf('in')] }, schema: 'n BIGINT' }],
       steps: [{ name: 'totals', sql: totals }],
-      sinks: [
-        { name: 'copy', from: 'input', redis: { stream: this.nameOf('out') } },
-        {
-          name: 'sums',
-          outputMode: 'update',
-          redis: { keyPrefix: this.nameOf('sum:'), keyBy: ['k'] },
-        },
-      ],
+      sinks: this.sinks,
       trigger: { processingTime: '1s' },
       ...more,
     });
+  }
+
+  get sinks(): object[] {
+    return [
+      { name: 'copy', from: 'input', redis: { stream: this.nameOf('out') } },
+      {
+        name: 'sums',
+        outputMode: 'update',
+        redis: { keyPrefix: this.nameOf('sum:'), keyBy: ['k'] },
+      },
+    ];
+  }
+
+  /** The right count and sum of each remainder, for what has been fed. */
+  get totals() {
+    return Array.from({ length: KEYS }, (_, k) => {
+      const own = this.#numbers.filter((n) => n % KEYS === k);
+      return { seen: `${own.length}`, total: `${own.reduce((sum, n) => sum + n, 0)}` };
+    });
+  }
+
+  get #numbers(): number[] {
+    return Array.from({ length: this.#fed }, (_, n) => n);
   }
 
   /** As the spec has it. */
@@ -69,11 +85,7 @@ export class Counter extends TestQuery {
   async isExact(): Promise<void> {
     clearInterval(this.#timer);
     await this.advances();
-    const numbers = Array.from({ length: this.#fed }, (_, n) => n);
-    const expected = Array.from({ length: KEYS }, (_, k) => {
-      const own = numbers.filter((n) => n % KEYS === k);
-      return { seen: `${own.length}`, total: `${own.reduce((sum, n) => sum + n, 0)}` };
-    });
+    const [numbers, expected] = [this.#numbers, this.totals];
     await eventually(async () => {
       const sums = await Promise.all(
         expected.map((_, k) => this.redis.hgetall(this.key(`sum:${k}`))),

@@ -3,7 +3,7 @@ import { onTestFinished } from 'vitest';
 import { writeDesired } from '../../../engine/checkpoint/control.ts';
 import { startMonitor } from '../../../engine/monitoring/server.ts';
 import { serve } from '../../../engine/runtime/serve.ts';
-import { fileSource, Recording, specOf, type TestQuery } from '../../support/query.ts';
+import { at, fileSource, Recording, specOf, TestQuery } from '../../support/query.ts';
 
 export const VIEWS = {
   name: 'views',
@@ -55,6 +55,40 @@ export async function monitor(options = {}) {
       );
     },
   };
+}
+
+/** A query that has counted three clicks, and whose spec now asks for a rebuild. */
+export async function editedClicks(options = {}) {
+  const query = new TestQuery(clicksSpec({ trigger: { availableNow: true } }), options);
+  await query.feed({ clicks: [0, 1, 2].map((second) => ({ page: 'a', ts: at(second) })) });
+  query.spec = clicksSpec({ migrations: [{ id: 'again', step: 'views', rebuild: true }] });
+  return query;
+}
+
+/** Starts a query that has a rebuild to do, and holds back the commit of its switch until `release`. */
+export function startUntilSwitch(query: TestQuery, observer) {
+  let release, onHeld;
+  const released = new Promise((resolve) => (release = resolve));
+  const held = new Promise((resolve) => (onHeld = resolve));
+  const wrapStore = (store) => {
+    const open = store.open.bind(store);
+    store.open = (...args) => {
+      const checkpoint = open(...args);
+      const commit = checkpoint.commit.bind(checkpoint);
+      checkpoint.commit = async (lease, parent, head) => {
+        if (JSON.parse(head.record).migrations.length > 0) {
+          onHeld();
+          await released;
+        }
+        return commit(lease, parent, head);
+      };
+      return checkpoint;
+    };
+    return store;
+  };
+  query.start({ observer, wrapStore });
+  onTestFinished(() => release());
+  return { held, release };
 }
 
 /** Asks for the query's present spec, as the operator does. */

@@ -66,6 +66,8 @@ export class Rebuilding {
         rebuilder.advance(driver, this.#live?.trigger.intervalMs, signal),
       ),
     );
+    // There may be no live batches to report this.
+    driver.status.update({ executors: driver.pool.size });
     if (failure !== undefined) await driver.versions.callOffRebuild(failure);
   }
 

@@ -207,11 +207,13 @@ export class Versions {
     }
   }
 
-  /** What it has replayed stays in the commit record, in case its spec comes back. */
+  /**
+   * What it has replayed stays in the commit record, in case its spec comes back. It stays in the
+   * report until a spec is accepted or refused, since the query would otherwise look ready.
+   */
   async #closeRebuilder(): Promise<void> {
     const closed = this.#rebuilder;
     this.#rebuilder = undefined;
-    this.#context.status.update({ rebuild: undefined });
     this.#context.status.clearProblem('rebuild');
     await closed?.close();
   }
@@ -284,6 +286,8 @@ export class Versions {
     if (!stored || !rebuild) return this.#prepare(desired, plan, change);
     const planned = { stored, plan, change, rebuild };
     this.#rebuilder = await Rebuilder.open(this.#abandonable(), desired, planned);
+    // A failure of the old version's batches must not stall the spec that may mend it.
+    status.clearProblem('batch');
     // The owner stays as it is until the switch, since that tells whether the stored Plan may run.
     status.update({ revision: desired.revision, refusal: undefined });
   }
@@ -340,7 +344,7 @@ export class Versions {
   }
 
   #accept({ revision, owner }: Desired): void {
-    this.#context.status.update({ revision, owner, refusal: undefined });
+    this.#context.status.update({ revision, owner, refusal: undefined, rebuild: undefined });
   }
 
   /** A stop has come first. The resume is a new revision, which takes the change up again. */
@@ -350,7 +354,7 @@ export class Versions {
 
   #refuse(revision: string, error: unknown): void {
     const refusal = problemOf(error);
-    this.#context.status.update({ revision, refusal });
+    this.#context.status.update({ revision, refusal, rebuild: undefined });
     this.#context.environment.log('error', refusal.message, { reason: refusal.reason });
   }
 
