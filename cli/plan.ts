@@ -7,6 +7,7 @@ import type { Checkpoint, CheckpointStore } from '../engine/checkpoint/store.ts'
 import { at, invalidSpec, WeirError } from '../engine/errors.ts';
 import { planChange } from '../engine/migration/change.ts';
 import { describeChange } from '../engine/migration/describe.ts';
+import { withMixedDefinitions } from '../engine/migration/mixed-definitions.ts';
 import type { Plan } from '../engine/plan/plan.ts';
 import { readPlan } from '../engine/runtime/stored-plan.ts';
 import { planManifest } from './check.ts';
@@ -111,5 +112,7 @@ async function reportChange(
   head?: CommitRecord,
 ): Promise<string> {
   const next = await planManifest(manifest, stored);
-  return `${heading}:\n\n${describeChange(next, await planChange(stored, next, head))}`;
+  const change = await planChange(stored, next, head);
+  const noted = stored ? await withMixedDefinitions(stored, next, change) : change;
+  return `${heading}:\n\n${describeChange(next, noted)}`;
 }

@@ -32,8 +32,10 @@ const fields = z.strictObject({
     .record(text, sqlText)
     .optional()
     .describe('For each key or column, SQL over the stored ones that gives its value.'),
-  keep: columns.optional().describe('Changed columns, or sides of a join, that keep their state.'),
-  reset: columns.optional().describe('Aggregated columns, or sides of a join, that start again.'),
+  keep: columns
+    .optional()
+    .describe('Changed columns, sides of a join, or sources whose old state is kept.'),
+  reset: columns.optional().describe('Columns, or sides of a join, that start again.'),
   discard: z.literal(true).optional().describe('Drops all of the state, or of the offsets.'),
 });
 export type MigrationSpec = z.output<typeof fields>;

@@ -1978,7 +1978,8 @@ spec:
                           minLength: 1
                           maxLength: 262144
                       keep:
-                        description: Changed columns, or sides of a join, that keep their state.
+                        description: Changed columns, sides of a join, or sources whose old state is
+                          kept.
                         minItems: 1
                         maxItems: 256
                         type: array
@@ -1987,7 +1988,7 @@ spec:
                           minLength: 1
                           maxLength: 4096
                       reset:
-                        description: Aggregated columns, or sides of a join, that start again.
+                        description: Columns, or sides of a join, that start again.
                         minItems: 1
                         maxItems: 256
                         type: array

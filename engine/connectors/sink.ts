@@ -21,6 +21,9 @@ export interface Sink {
   /** For a sink that writes a piece in several steps: the last piece of which it has any rows. */
   lastBegun?(lineage: string): Promise<number>;
 
+  /** Why the destination cannot take rows of these columns by the sink's key, and how to mend that. It writes nothing. */
+  whyUnfit?(columns: readonly Column[]): Promise<string | undefined>;
+
   /** Also abandons a delivery in flight. */
   close(): Promise<void>;
 }

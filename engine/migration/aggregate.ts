@@ -14,7 +14,7 @@ import { migrateTtl } from './expiry.ts';
 import { migrateMeasures, labelOf } from './measures.ts';
 import type { OperatorMigration, RowsOptions } from './operator-migration.ts';
 import { copied, type TableRewrite } from './table-rewrite.ts';
-import { migrateWindow } from './windows.ts';
+import { checkClosedParts, migrateWindow, WINDOWS } from './windows.ts';
 
 export async function migrateAggregate(
   migration: OperatorMigration,
@@ -23,6 +23,7 @@ export async function migrateAggregate(
 ): Promise<TableRewrite[]> {
   const grow = migrateWindow(migration, old.window, next.window);
   if (old.window && next.window) checkWindowsMeanTheSame(migration, old, next);
+  if (grow && closes(old)) checkClosedParts(migration, old.window, next.window);
 
   const rows = await migration.rowsOf({
     table: 'groups',
@@ -34,6 +35,12 @@ export async function migrateAggregate(
   });
   const keys = await migrateKeys(migration, rows, old, next);
   const measures = await migrateMeasures(migration, rows, old, next);
+  if (keys.drops && closes(old) && next.window?.kind === 'session')
+    migration.requireKeep(
+      WINDOWS,
+      'it loses a key, and has forgotten the closed sessions that would merge with open ones',
+      'the sessions that are open now lack the parts already written',
+    );
 
   const end = grow?.(WINDOW_END) ?? WINDOW_END;
   const expiry =
@@ -71,10 +78,11 @@ function checkWindowsMeanTheSame(
       !sameName(old.windowOver, next.windowOver) &&
       `its windows were over ${old.windowOver} and are now over ${next.windowOver}`,
   ].filter((cause) => typeof cause === 'string');
-  const isKept = migration.isRequested('keep', ['window_start', 'window_end']);
+  const isKept = migration.isRequested('keep', WINDOWS);
   for (const cause of causes) {
     if (isKept) migration.note(`its windows are kept, though ${cause}`);
-    else migration.refuse(`${cause}. Discard its state, or accept that with keep: [window_start]`);
+    else
+      migration.refuse(`${cause}. To accept that and keep its state, write keep: [window_start]`);
   }
 }
 

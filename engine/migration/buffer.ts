@@ -1,5 +1,6 @@
 // Migrates a table of buffered input rows. Their columns are matched by name. Their keys and times
-// follow from those columns, so they can always be computed again.
+// follow from those columns, so they can always be computed again. A new column needs an entry even if
+// no SQL uses it yet, since a later edit could not tell its nulls from those of the input.
 import type { OperationInput } from '../plan/plan.ts';
 import { type Column, findNamed } from '../sql/columns.ts';
 import { quoteName } from '../sql/quote.ts';
@@ -26,13 +27,15 @@ interface BufferOptions {
   readonly title?: string;
   /** The columns that `set` cannot assign. */
   readonly fixed?: Names;
+  /** SQL over the stored columns that gives a new column, if any is known. */
+  readonly guess?: (column: Column) => string | undefined;
 }
 
 export async function migrateBuffer(
   migration: OperatorMigration,
   old: BufferTable,
   next: BufferTable,
-  { others, alias, fixed = [], title: rowsTitle = 'the buffered rows' }: BufferOptions,
+  { others, alias, fixed = [], guess, title: rowsTitle = 'the buffered rows' }: BufferOptions,
 ): Promise<TableRewrite> {
   const { table, input, columns, timed } = next;
   const titleOf = ({ name }: Column): string => (alias ? `${alias}.${name}` : name);
@@ -49,7 +52,15 @@ export async function migrateBuffer(
   for (const column of columns) {
     const [title, stored] = [titleOf(column), findNamed(old.columns, column.name)];
     const set = rows.valueSet([title, column.name]);
-    if (!set && !stored) migration.note(`${title} is null in ${rowsTitle}`);
+    if (!stored) {
+      const isReset = migration.isRequested('reset', [title, column.name]);
+      const value = guess?.(column) ?? 'NULL';
+      const effect = `${title} is ${value === 'NULL' ? 'null' : value} in ${rowsTitle}`;
+      const fix = isAmong(fixed, column.name) ? { reset: [title] } : { set: { [title]: value } };
+      if (!set && !isReset && migration.isQueryEdited)
+        migration.refuse(`${title} is a new column, which ${rowsTitle} lack`, { ...fix, effect });
+      else if (!set) migration.note(`${title} is null in ${rowsTitle}`);
+    }
     const sql =
       stored && !set
         ? await migrateValue(

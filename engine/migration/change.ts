@@ -15,14 +15,13 @@ import { identitiesOf } from './operator-identity.ts';
 import { isAmong, type MigrationContext, OperatorMigration } from './operator-migration.ts';
 import { rebuildScope } from './rebuild-scope.ts';
 import { planRebuild, type Rebuild } from './rebuild.ts';
-import { amended, type Conflict, refusal } from './refusal.ts';
+import type { Conflict } from './refusal.ts';
 import { Sandbox } from './sandbox.ts';
 import { changeSinks, type SinkChange } from './sinks.ts';
+import { emptyInputConflicts } from './source-history.ts';
 import { changeSources, type SourceChange } from './sources.ts';
 import { operatorTitle } from './stored-operators.ts';
-
-/** A suggested entry can bring the next conflict to light: a rename, say, and then a new key. */
-const MAX_ROUNDS = 8;
+import { refusalWithFixes } from './suggestions.ts';
 
 export interface Change {
   /** One for each stateful operator of the new Plan. */
@@ -65,7 +64,10 @@ export async function planChange(
   const applied = head?.migrations ?? asApplied(stored.spec.migrations);
   try {
     const { change, conflicts } = await evaluate(context, migrations, applied);
-    if (conflicts.length > 0) throw await refusalWithFix(context, conflicts, applied);
+    const conflictsUnder = async (entries: readonly MigrationSpec[]): Promise<Conflict[]> =>
+      (await evaluate(context, entries, applied)).conflicts;
+    if (conflicts.length > 0)
+      throw await refusalWithFixes({ plan, applied, conflicts, conflictsUnder });
     const newTransforms = findNewTransforms(stored, plan, change.operators, head?.newTransforms);
     return { ...change, newTransforms };
   } finally {
@@ -125,6 +127,7 @@ async function evaluate(
     ...matching.conflicts,
     ...ofSources,
     ...(await lostStateConflicts(context, matching)),
+    ...emptyInputConflicts(context, matching),
     ...OperatorMigration.unknownColumns(migrations),
     ...migrations.flatMap((each) => each.conflicts),
   ];
@@ -175,27 +178,4 @@ function withBackfills(
     const { node } = change;
     return { ...change, backfill: isChanging(node) && node.kind !== 'upsert' && !holds };
   });
-}
-
-/** Amends the entries until no conflict is left, so that the ones that it prints are known to work. */
-async function refusalWithFix(
-  context: MigrationContext,
-  first: readonly Conflict[],
-  applied: Applied,
-): Promise<Error> {
-  const taken = applied.map(({ id }) => id);
-  const found = [...first];
-  let entries = amended(context.plan.spec.migrations, first, taken);
-  for (let round = 1; round <= MAX_ROUNDS; round++) {
-    const { conflicts } = await evaluate(context, entries, applied);
-    if (conflicts.length === 0) break;
-    found.push(...conflicts);
-    const isLastResort = round > MAX_ROUNDS / 2;
-    const fixed = conflicts.map((each) => ({
-      ...each,
-      fix: (isLastResort && each.lastResort) || each.fix,
-    }));
-    entries = amended(entries, fixed, taken);
-  }
-  return refusal(found, entries);
 }

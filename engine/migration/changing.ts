@@ -57,7 +57,6 @@ export async function migrateChanging(
     if (old.kind !== next.kind && !isSame(before))
       migration.refuse(`its operation changes, and needs other ${title} than it has stored`);
     checkRanking(migration, old, next);
-    if (!isSame(before)) migration.note(`the stored ${title} stay as the earlier SQL gave them`);
 
     const keepsHash =
       isCopy(values) && !migration.zoneChanges && sameKeys(before.input, stream.input);

@@ -1,7 +1,7 @@
 // Migrates the rows buffered on each side of a join. Rows already paired or dropped under the old
 // condition cannot be joined again, so when it changes, an entry has to `keep` or `reset` each side.
 import type { JoinSide, Key, Plan, StreamJoin } from '../plan/plan.ts';
-import { findNamed, foldName, sameName } from '../sql/columns.ts';
+import { type Column, findNamed, foldName, sameName } from '../sql/columns.ts';
 import { quoteName } from '../sql/quote.ts';
 import { MATCHED } from '../operators/join/sides.ts';
 import { EXPIRES } from '../operators/operator.ts';
@@ -11,6 +11,7 @@ import { migrateTtl, expiryAfter } from './expiry.ts';
 import type { OperatorMigration } from './operator-migration.ts';
 import { copied, type TableRewrite, type Values } from './table-rewrite.ts';
 import { upstreamOf } from './upstream.ts';
+import { closingWindowOf } from './windows.ts';
 
 type Index = 0 | 1;
 
@@ -27,7 +28,8 @@ export async function migrateJoin(
     const storedIndex = swapped ? OTHER[index] : index;
     const [stored, side] = [old.inputs[storedIndex], next.inputs[index]];
     const { alias } = side;
-    const isKept = migration.isRequested('keep', [alias]);
+    // A `keep` of a side is valid whether or not it is needed.
+    migration.isRequested('keep', [alias]);
     if (migration.isRequested('reset', [alias])) {
       migration.note(`the buffered rows of ${alias} are dropped`);
       continue;
@@ -46,15 +48,12 @@ export async function migrateJoin(
       migration.rejectEntries('keep', [alias], 'its rows were stored for another type of join');
       migration.refuse(
         `${changes[0]}, and it is not known which buffered rows of ${alias} have had a match`,
-        { reset: [alias] },
+        { reset: [alias], effect: `the buffered rows of ${alias} are dropped` },
       );
-    } else if (changes.length > 0 && !isKept) {
-      migration.refuse(
-        `${changes.join(', and ')}. Keep the buffered rows of each side, to meet new rows on the new terms, or reset or discard them`,
-        { keep: [alias], set: missingKeyColumns(stored, side) },
-      );
-    } else if (changes.length > 0)
-      migration.note(`the buffered rows of ${alias} meet new rows on the new terms`);
+    } else if (changes.length > 0) {
+      const effect = `only new rows meet the buffered rows of ${alias} on the new terms`;
+      migration.requireKeep([alias], changes.join(', and '), effect);
+    }
 
     const others = [...copied(MATCHED)];
     if (side.reachUs === undefined)
@@ -62,7 +61,7 @@ export async function migrateJoin(
         EXPIRES,
         migrateTtl(migration, stored.reachUs === undefined ? old : undefined, next),
       ]);
-    const options = { alias, others };
+    const options = { alias, others, guess: (column: Column) => keyColumnOf(stored, side, column) };
     tables.push(
       await migrateBuffer(migration, bufferOf(old, storedIndex), bufferOf(next, index), options),
     );
@@ -117,21 +116,17 @@ function keysChange(old: StreamJoin, next: StreamJoin, swapped: boolean): boolea
   return pairsOf(old, swapped, spell) !== pairsOf(next, false, spell);
 }
 
-/** Suggests a `set` for each key column that the buffered rows lack, since nulls would match nothing. */
-function missingKeyColumns(stored: JoinSide, side: JoinSide): Record<string, string> | undefined {
-  const storedReads = stored.keys.flatMap(({ reads }) => reads);
+/** SQL over the buffered rows for a new column that a key reads, since nulls would match nothing. */
+function keyColumnOf(stored: JoinSide, side: JoinSide, { name }: Column): string | undefined {
+  const [storedReads = [], reads = []] = [stored, side].map(({ keys }) =>
+    keys.flatMap((key) => key.reads),
+  );
   const known = [
     ...stored.keys,
     ...storedReads.map((read) => ({ ...read, sql: quoteName(read.name) })),
   ];
-  const missing = side.keys
-    .flatMap(({ reads }) => reads)
-    .filter(({ name }) => !findNamed(stored.carried, name))
-    .map((read) => [
-      `${side.alias}.${read.name}`,
-      known.find((each) => sameLineage(each, read))?.sql ?? 'NULL',
-    ]);
-  return missing.length > 0 ? Object.fromEntries(missing) : undefined;
+  const read = findNamed(reads, name);
+  return read && known.find((each) => sameLineage(each, read))?.sql;
 }
 
 function pairsOf({ inputs }: StreamJoin, swapped: boolean, spell: (key: Key) => string): string {
@@ -150,9 +145,7 @@ function boundChanges(
   stored: JoinSide,
   side: JoinSide,
 ): boolean {
-  const [before, after] = [stored, side].map(
-    ({ bounds, timeColumn = '' }) => findNamed(bounds, timeColumn)?.shape,
-  );
+  const [before, after] = [stored, side].map(closingWindowOf);
   if (before && after && !sameWindow(before, after)) return true;
   if (old.condition === next.condition) return false;
   if (stored.reachUs !== side.reachUs) return true;

@@ -132,6 +132,7 @@ async function migrateWaiting(
   if (next.order === 'arrival') {
     migration.refuse('with order: arrival, the rows that wait for the watermark would be lost', {
       reset: ['waiting'],
+      effect: 'the rows that wait are dropped',
     });
     return [];
   }

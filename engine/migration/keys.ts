@@ -50,6 +50,7 @@ export async function migrateKeys(
       matches.get(key) ?? (namesake && migration.isRequested('keep', names) ? namesake : undefined);
     const isAutomatic = matches.has(key) && !migration.isRequested('keep', names);
     if (namesake) replaced.add(namesake);
+    if (stored && !matches.has(key)) migration.note(keepOf(key).effect);
 
     const set = rows.valueSet(names);
     if (stored && isAutomatic && !set) checkSameValues(migration, stored, key, input);
@@ -98,10 +99,10 @@ function checkSameValues(
   const isBound = input.bounds.some(({ name }) => name === key.name);
   if (!isBound && dependsOnChangedWindow(stored, key)) {
     const cause = `the key ${title} is worked out from a window that changes. Keep it if its values stay the same, or else set it`;
-    migration.refuse(cause, { keep: [title] });
+    migration.refuse(cause, keepOf(key));
   } else if (migration.zoneChanges && mayDependOnZone(migration.context.plan, input, key)) {
     const cause = `the key ${title} may depend on timeZone, and new rows would then miss their stored groups`;
-    migration.refuse(cause, { keep: [title] });
+    migration.refuse(cause, keepOf(key));
   }
 }
 
@@ -118,13 +119,20 @@ async function refuseKey(
   const fits =
     !isAsWritten && readsOnlyStoredKeys(key, stored) && (await rows.accepts(key.qualifiedSql));
   const guess = fits ? key.qualifiedSql : undefined;
+  const value = guess ?? 'NULL';
+  const set = { set: { [title]: value }, effect: `what is stored has ${value} as its ${title}` };
   if (namesake) {
     const cause = `the key ${title} was ${namesake.qualifiedSql} and is now ${describeReplacement([namesake], key)}`;
-    migration.refuse(cause, guess ? { set: { [title]: guess } } : { keep: [title] });
+    migration.refuse(cause, guess ? set : keepOf(key));
   } else {
     const cause = `${title} is a new key, and the stored groups need a value for it`;
-    migration.refuse(cause, { set: { [title]: guess ?? 'NULL' } });
+    migration.refuse(cause, set);
   }
+}
+
+function keepOf(key: Key): { keep: string[]; effect: string } {
+  const title = titleOf(key);
+  return { keep: [title], effect: `what is stored keeps its old values of ${title}` };
 }
 
 /** Whether every column in the key's expression is a stored key, unchanged and under the same name. */

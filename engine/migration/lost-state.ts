@@ -46,18 +46,20 @@ export async function lostStateConflicts(
     const isAlone = operatorsOf(stored, old.node.step).length === 1;
     const place = `step ${isAlone ? name : operatorTitle(stored, old.node)}`;
     const lastResort = discardEntry(context, old);
+    const hasState = operatorsOf(plan, name).length > 0;
+    const rebuild = hasState ? ({ step: name, rebuild: true } as const) : undefined;
     if (isRebuildable(old.node)) {
       const cause =
-        'an operator over append-only rows takes its place, and would lack the rows that came before this change. Discard its state to accept that';
-      conflicts.push({ place, cause, fix: lastResort });
+        'an operator over append-only rows takes its place, and would lack the rows that came before this change';
+      conflicts.push({ place, cause, fix: lastResort, rebuild });
       continue;
     }
     const cause = `${whyLost(context, matching, old)}, and what it has stored would be lost`;
-    const isNameTaken = isAlone && operatorsOf(plan, name).length > 0;
+    const isNameTaken = isAlone && hasState;
     const step = isNameTaken ? undefined : await takeSuccessor(old);
     conflicts.push(
       step === undefined
-        ? { place, cause: `${cause}. Discard that, if it is no longer needed`, fix: lastResort }
+        ? { place, cause, fix: lastResort, rebuild }
         : {
             place,
             cause: `${cause}. Rename it if it is now ${step}, or else discard it`,

@@ -1,5 +1,5 @@
-// Migrates an aggregate's measures, which are matched by their calls. A new one counts from now on.
-// If it replaces another in an output column, an entry has to say whether to keep or reset that.
+// Migrates an aggregate's measures, which are matched by their calls. A new one lacks the rows so far,
+// so an entry has to reset, set or keep its columns. So it is when one replaces another in a column.
 import type { Aggregate, Measure } from '../plan/plan.ts';
 import { foldName } from '../sql/columns.ts';
 import { quoteName } from '../sql/quote.ts';
@@ -29,6 +29,13 @@ interface Predecessor {
   readonly replacedIn?: { readonly column: string; readonly lost: readonly Measure[] };
 }
 
+interface Reset {
+  readonly reset: string[];
+  readonly effect: string;
+}
+
+const IS_NEW = 'is new, and counts from now on';
+
 export async function migrateMeasures(
   migration: OperatorMigration,
   rows: StoredRows,
@@ -36,15 +43,17 @@ export async function migrateMeasures(
   next: Aggregate,
 ): Promise<{ values: Values; drops: boolean }> {
   const predecessors = predecessorsOf(old.measures, next.measures);
+  const keepable = [...predecessors.keys(), ...old.measures].flatMap(({ usedBy }) => usedBy);
   const values: [string, string][] = [];
   for (const measure of next.measures) {
     const predecessor = predecessors.get(measure);
     const target = { measure, input: next.inputs[0] };
     const names = namesOfMeasure(measure);
     const [set, isKept] = [rows.valueSet(labelOf(measure)), migration.isRequested('keep', names)];
+    const reset = resetOf(measure, next.measures);
     let sql: string | undefined;
-    if (isReset(migration, measure)) {
-      migration.note(`${titleOf(measure)} starts again`);
+    if (isReset(migration, measure, reset)) {
+      migration.note(`${titleOf(measure)} ${predecessor ? 'starts again' : IS_NEW}`);
       if (set && migration.lastEntryIndex('set', names) >= migration.lastEntryIndex('reset', names))
         migration.rejectEntries(
           'set',
@@ -58,8 +67,10 @@ export async function migrateMeasures(
         names,
         'of aggregates, only count, sum, min and max can be set',
       );
-    else if (predecessor) sql = await migrateMeasure(migration, predecessor, old, target, isKept);
-    else migration.note(`${titleOf(measure)} is new, and counts from now on`);
+    else if (predecessor)
+      sql = await migrateMeasure(migration, predecessor, old, target, { isKept, reset });
+    else if (isKept || !migration.isQueryEdited) migration.note(`${titleOf(measure)} ${IS_NEW}`);
+    else migration.refuse(whyLacking(measure), reset);
     values.push([quoteName(measure.name), sql ?? emptyPartial(target)]);
   }
 
@@ -67,7 +78,7 @@ export async function migrateMeasures(
   const dropped = old.measures.filter((measure) => !followed.includes(measure));
   for (const measure of dropped) migration.note(`${titleOf(measure)} is dropped`);
   for (const column of next.measures.flatMap(({ usedBy }) => usedBy)) {
-    if (!old.measures.some(({ usedBy }) => isAmong(usedBy, column)))
+    if (!isAmong(keepable, column))
       migration.rejectEntries('keep', [column], 'the stored step has no such column');
   }
   return { values, drops: dropped.length > 0 };
@@ -78,7 +89,7 @@ async function migrateMeasure(
   { stored, replacedIn }: Predecessor,
   old: Aggregate,
   target: MeasureOverInput,
-  isKept: boolean,
+  { isKept, reset }: { isKept: boolean; reset: Reset },
 ): Promise<string | undefined> {
   const { sandbox } = migration.context;
   const { measure } = target;
@@ -94,23 +105,40 @@ async function migrateMeasure(
 
   if (!source || !sql) {
     migration.rejectEntries('keep', namesOfMeasure(measure), 'its stored state does not fit');
-    migration.refuse(`${change}, which its stored state does not fit`, { reset: [column] });
+    migration.refuse(`${change}, which its stored state does not fit`, reset);
   } else if (!isKept && (replacedIn || !(await argumentsWiden(sandbox, source, target)))) {
-    migration.refuse(`${change}. Either keep its state, or reset it`, { keep: [column] });
+    const effect = `${column} keeps its old numbers, and only new rows count the new way`;
+    migration.refuse(change, { keep: [column], effect });
   } else if (!isKept && dependsOnChangedWindow(source.measure, measure)) {
-    migration.refuse(`${column} is worked out from a window that changes`, { reset: [column] });
-  } else if (replacedIn || before !== after) migration.note(`${change}, and its state is kept`);
+    migration.refuse(`${column} is worked out from a window that changes`, reset);
+  } else if (replacedIn || before !== after) migration.note(`${change}, and keeps its old numbers`);
   return sql;
 }
 
+function whyLacking({ usedBy, qualifiedSql }: Measure): string {
+  const users = usedBy.length > 0 ? `, for ${usedBy.join(', ')}` : '';
+  return `the stored groups lack ${qualifiedSql} of the rows so far${users}`;
+}
+
+/** The entry that starts a measure again. It names every column that shares a measure with its columns. */
+function resetOf(measure: Measure, all: readonly Measure[]): Reset {
+  const columns = new Set(namesOfMeasure(measure));
+  for (const column of columns) {
+    const sharing = all.map(namesOfMeasure).filter((names) => names.includes(column));
+    for (const name of sharing.flat()) columns.add(name);
+  }
+  const subject = `${[...columns].join(' and ')} ${columns.size > 1 ? 'count' : 'counts'}`;
+  return { reset: [...columns], effect: `${subject} only the rows from now on` };
+}
+
 /** Columns that share a measure can only start again together. */
-function isReset(migration: OperatorMigration, measure: Measure): boolean {
+function isReset(migration: OperatorMigration, measure: Measure, reset: Reset): boolean {
   const names = namesOfMeasure(measure);
   const asked = names.filter((name) => migration.isRequested('reset', [name]));
   const others = names.filter((name) => !asked.includes(name));
   if (asked.length > 0 && others.length > 0) {
     const cause = `resetting ${asked.join(', ')} also resets ${measure.sql} in ${others.join(', ')}`;
-    migration.refuse(cause, { reset: others });
+    migration.refuse(cause, { ...reset, reset: others });
   }
   return asked.length > 0;
 }

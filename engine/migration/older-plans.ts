@@ -2,8 +2,6 @@
 // describe the stored state and may have to run on. What they lack comes from planning their spec
 // again: above all, the fields by which a migration recognizes a key or a measure.
 import { parseSpec } from '../../crds/parse.ts';
-import { WeirError } from '../errors.ts';
-import { compile } from '../plan/compile.ts';
 import {
   type ColumnLineage,
   isOperation,
@@ -14,6 +12,7 @@ import {
   type StatefulOperation,
 } from '../plan/plan.ts';
 import { quoteName } from '../sql/quote.ts';
+import { replan } from './replan.ts';
 
 const RENAMED_KINDS: Record<string, string> = { hold: 'windowBuffer', gather: 'singleExecutor' };
 
@@ -33,7 +32,7 @@ export async function convertOlderPlan(older: Plan): Promise<Plan> {
     nodes: older.nodes.flatMap(withOverAsView),
     spec: 'value' in parsed ? parsed.value : older.spec,
   };
-  const replanned = await replan(plan);
+  const replanned = (await replan(plan))?.plan;
   // A step had at most one operator.
   for (const node of plan.nodes.filter(isOperation)) {
     const summary = { ...node.summary, stores: 'what an earlier release stored' };
@@ -64,19 +63,6 @@ function withOverAsView(node: Node): Node[] {
     { kind: 'view', name, step, inputs: [input], sql },
     { ...node, input: name, ignores: [], sql: `FROM ${quoteName(name)}` },
   ];
-}
-
-/** Undefined if this release refuses the spec. Its state must still open, for a spec that mends it. */
-async function replan({ spec, sources, tables }: Plan): Promise<Plan | undefined> {
-  const inputs = [...sources, ...tables];
-  return compile(spec, {
-    inferColumns: async ({ name }) => inputs.find((each) => each.spec.name === name)?.columns ?? [],
-    checkSource: () => undefined,
-    checkSink: () => undefined,
-  }).catch((error: unknown) => {
-    if (error instanceof WeirError && error.kind === 'invalid') return undefined;
-    throw error;
-  });
 }
 
 function keyListsOf(node: StatefulOperation): (readonly Key[])[] {

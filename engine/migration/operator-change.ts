@@ -11,6 +11,7 @@ import type { OperatorMatch } from './matching.ts';
 import { type MigrationContext, OperatorMigration } from './operator-migration.ts';
 import { migrateOrderedOver } from './ordered-over.ts';
 import { retypingOf } from './retyping.ts';
+import { checkSourceHistory } from './source-history.ts';
 import { operatorTitle } from './stored-operators.ts';
 import { keepsStoredRows, rewriteSql, type TableRewrite } from './table-rewrite.ts';
 import { migrateUpsert } from './upsert.ts';
@@ -40,6 +41,7 @@ export async function changeOperator(
   const storedTitle = operatorTitle(context.stored, stored);
   if (isChanging(stored) && isChanging(next) && next.kind !== 'upsert') {
     const migration = new OperatorMigration(context, old, next, entries);
+    checkSourceHistory(migration, stored, next);
     const rewrite = await migrateChanging(migration, stored, next);
     return checked(migration, { node: next, stored, storedTitle, rewrite });
   }
@@ -47,6 +49,7 @@ export async function changeOperator(
   const node = retyping?.node ?? stored;
   const migration = new OperatorMigration(context, { ...old, node }, next, entries);
   const tables = (await migrate(migration, node, next)).map((table) => ({ ...table, retyping }));
+  checkSourceHistory(migration, stored, next);
   if (retyping) migration.note('its stored times take the type that its SQL now gives them');
   if (hashIsStale) migration.note('its keys are hashed again, for this version of DuckDB');
   const fits =

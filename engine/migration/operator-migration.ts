@@ -58,6 +58,9 @@ export interface RowsOptions {
 const VERBS = ['set', 'keep', 'reset'] as const;
 type Verb = (typeof VERBS)[number];
 
+/** The fields of a suggested entry, and what it does to the results, as a clause. */
+type Fix = Pick<MigrationSpec, Verb> & { readonly effect: string };
+
 export class OperatorMigration {
   readonly context: MigrationContext;
   readonly notes: string[] = [];
@@ -101,18 +104,40 @@ export class OperatorMigration {
     return this.context.stored.spec.timeZone !== this.context.plan.spec.timeZone;
   }
 
+  /** False if only the planner or a table's inferred columns differ, as after an upgrade of Weir. */
+  get isQueryEdited(): boolean {
+    const [before, after] = [this.context.stored, this.context.plan].map(({ spec, sources }) =>
+      JSON.stringify([
+        spec.steps,
+        spec.tables.map(({ schema, postgres }) => [schema, postgres?.sql]),
+        sources.map(({ columns }) => columns),
+      ]),
+    );
+    return before !== after;
+  }
+
   /** Adds a line to what `weir plan` says of the operator. */
   note(text: string): void {
     if (!this.notes.includes(text)) this.notes.push(text);
   }
 
-  /** Refuses the change, and suggests an entry with these fields. Without them, it suggests `discard`. */
-  refuse(cause: string, fields?: Pick<MigrationSpec, Verb>): void {
+  /** Refuses the change, and suggests a rebuild or else this entry. Without one, it suggests `discard`. */
+  refuse(cause: string, suggested?: Fix): void {
     const [next, lastResort] = [this.#next, discardEntry(this.context, this.#old)];
+    const { effect, ...fields } = suggested ?? {};
     // Another operator of the step may have a column of the same name.
     const isAlone = operatorsOf(this.context.plan, next.step).length === 1;
-    const fix = fields ? { step: isAlone ? next.step : referenceOf(next), ...fields } : lastResort;
-    this.conflicts.push({ place: this.#place, cause, fix, lastResort });
+    const step = isAlone ? next.step : referenceOf(next);
+    const fix = suggested ? { step, ...fields } : lastResort;
+    const target = next.kind === 'upsert' ? { source: next.step } : { step: next.step };
+    const rebuild = { ...target, rebuild: true } as const;
+    this.conflicts.push({ place: this.#place, cause, fix, effect, rebuild, lastResort });
+  }
+
+  /** Refuses the change, unless an entry accepts its `effect` with a `keep` of one of the names. */
+  requireKeep(names: Names, cause: string, effect: string): void {
+    if (this.isRequested('keep', names)) this.note(effect);
+    else this.refuse(cause, { keep: names.slice(0, 1), effect });
   }
 
   /** Whether an entry names the column under this verb. */

@@ -11,6 +11,10 @@ export interface Conflict {
   readonly cause: string;
   /** The entry to add. */
   readonly fix?: SuggestedEntry | undefined;
+  /** What a `fix` with `set`, `keep` or `reset` does to the results, as a clause. */
+  readonly effect?: string | undefined;
+  /** The entry to add instead of `fix`, where a replay gives the state that is lacking. */
+  readonly rebuild?: SuggestedEntry | undefined;
   /** The `discard` to add instead, if fixes keep leading to further conflicts. */
   readonly lastResort?: SuggestedEntry;
   /** The id of the entry to take out. */
@@ -28,21 +32,35 @@ export function invalidEntry({ id, step, source }: MigrationSpec, cause: string)
   return { place, cause: `migration ${id} ${cause}`, invalidId: id };
 }
 
-/** `entries` is the whole list as it should be, so that it can replace the one in the spec. */
+/** A whole list of entries under which the change is accepted, to replace the one in the spec. */
+export interface Suggestion {
+  readonly entries: readonly MigrationSpec[];
+  /** What its new entries do to the results, as clauses. */
+  readonly effects: readonly string[];
+}
+
 export function refusal(
   conflicts: readonly Conflict[],
-  entries: readonly MigrationSpec[],
+  { entries, effects }: Suggestion,
+  withRebuild: readonly MigrationSpec[] | undefined,
 ): WeirError {
   const causes = new Set(conflicts.map(({ place, cause }) => `${place}: ${cause}.`));
-  return changeRefused(
-    [
-      'the change is refused, and the stored state is untouched.',
-      ...causes,
-      'These entries, in place of any in the spec, would let it through:',
-      entries.length > 0 ? 'migrations:' : 'migrations: []',
-      ...entries.map((entry) => `  - ${asYaml(entry)}`),
-    ].join('\n'),
-  );
+  const effect = effects.join('; ');
+  const advice = withRebuild
+    ? [
+        "Put one of these lists in place of the spec's migrations.",
+        'The first replays the input so far, and gives the results of a fresh run:',
+        ...listed(withRebuild),
+        `The second replays nothing${effect && `, and then ${effect}`}:`,
+      ]
+    : [`Put this list in place of the spec's migrations${effect && `. Then ${effect}`}:`];
+  const heading = 'the change is refused, and the stored state is untouched.';
+  return changeRefused([heading, ...causes, ...advice, ...listed(entries)].join('\n'));
+}
+
+function listed(entries: readonly MigrationSpec[]): string[] {
+  if (entries.length === 0) return ['migrations: []'];
+  return ['migrations:', ...entries.map((entry) => `  - ${asYaml(entry)}`)];
 }
 
 /** The entries less the invalid ones, followed by the fixes. `taken` are the ids already applied. */
@@ -54,7 +72,10 @@ export function amended(
   const result = entries.filter(({ id }) => !conflicts.some(({ invalidId }) => invalidId === id));
   const ids = new Set([...taken, ...entries.map(({ id }) => id)]);
   for (const fix of combined(conflicts.flatMap((conflict) => conflict.fix ?? []))) {
-    const verb = fix.discard ? 'discard' : fix.renamedFrom ? 'rename' : 'change';
+    const verb =
+      (fix.rebuild && 'rebuild') ??
+      (fix.discard && 'discard') ??
+      (fix.renamedFrom ? 'rename' : 'change');
     const base = `${verb}-${fix.step ?? fix.source}`.replace('#', '-').slice(0, MAX_ID_LENGTH);
     let id = base;
     for (let number = 2; ids.has(id); number++) id = `${base}-${number}`;
@@ -68,7 +89,7 @@ export function amended(
 function combined(fixes: readonly SuggestedEntry[]): SuggestedEntry[] {
   const byPlace = new Map<string, SuggestedEntry>();
   for (const fix of fixes) {
-    const place = JSON.stringify([fix.step, fix.source, fix.renamedFrom]);
+    const place = JSON.stringify([fix.step, fix.source, fix.renamedFrom, fix.rebuild]);
     const known = byPlace.get(place);
     if (known?.discard) continue;
     byPlace.set(place, !known || fix.discard ? fix : joined(known, fix));

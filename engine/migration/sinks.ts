@@ -11,6 +11,7 @@ import { countedRewrite } from './counted-rows.ts';
 import type { OperatorChange } from './operator-change.ts';
 import type { MigrationContext } from './operator-migration.ts';
 import { changeRefused } from './refusal.ts';
+import { checkSameKey, retypedKey } from './sink-keys.ts';
 import { isSinkCopy } from './stored-operators.ts';
 import type { TableRewrite } from './table-rewrite.ts';
 import { isWidened, widenedSql } from './widening.ts';
@@ -49,6 +50,7 @@ export async function changeSinks(context: MigrationContext): Promise<SinkChange
   const changes: SinkChange[] = [];
   for (const next of sinksOf(context.plan)) {
     const old = stored.find(({ name }) => name === next.name);
+    if (old && !isElsewhere(old.spec, next.spec)) checkSameKey(old, next);
     if (old?.copy) changes.push(await changeSink(context, old, old.copy, next));
     else if (next.copy) changes.push(startEmpty(next));
     else if (!old && ['update', 'complete'].includes(next.mode))
@@ -68,7 +70,6 @@ async function changeSink(
   const isRekeyed = !isDeepStrictEqual(keyOf(old), keyOf(next));
   if (hasMoved && (mode !== 'mirror' || isRekeyed))
     return { ...startEmpty(next), restarts: node !== undefined };
-  if (isRekeyed) throw rekeyed(name, `keyBy changes from [${keyOf(old)}] to [${keyOf(next)}]`);
   if (mode !== old.mode) return startEmpty(next);
 
   const keepsColumns = isDeepStrictEqual(stored.columns, node?.columns);
@@ -80,7 +81,7 @@ async function changeSink(
     );
   }
   if (!node) return startEmpty(next);
-  const fits = keepsColumns && !context.hashIsStale;
+  const fits = keepsColumns && !isRekeyed && !context.hashIsStale;
   const rewrite = fits ? undefined : [await copyRewrite(context, stored, node)];
   // A new address may be that of the same server, so a mirror still deletes the keys that have left.
   const resends = mode === 'mirror' && (!keepsColumns || hasMoved || isRewritten(old.spec, spec));
@@ -99,7 +100,10 @@ async function copyRewrite(
     const old = findNamed(stored.columns, name);
     const holds = old && (await isWidened(context.sandbox, old.type, type));
     if (old && !holds && findNamed(input.keys, name))
-      throw rekeyed(node.sink, `${name} changes from ${plainType(old.type)} to ${plainType(type)}`);
+      throw retypedKey(
+        node.sink,
+        `${name} changes from ${plainType(old.type)} to ${plainType(type)}`,
+      );
     const sql = holds ? widenedSql(quoteName(old.name), old.type, type) : `NULL::${type}`;
     values.push([quoteName(name), sql]);
   }
@@ -109,14 +113,6 @@ async function copyRewrite(
 
 function startEmpty({ name, copy: node }: Sink): SinkChange {
   return { name, operator: node && { node, notes: [] } };
-}
-
-function rekeyed(sink: string | undefined, cause: string): Error {
-  return changeRefused(
-    `sink ${sink}: the change is refused, since ${cause}, and the destination has its rows under the old keys. ` +
-      'Point the sink at another table, topic or key prefix, which gets the whole result. ' +
-      'To use the same one, stop the query, drop the table or delete its keys, and give the sink a new name',
-  );
 }
 
 function sinksOf({ sinks, spec: query, nodes }: Plan): Sink[] {

@@ -30,10 +30,11 @@ export async function migrateValue(
     migration.note(`${next.title} is widened ${change}`);
   else {
     const cast = `TRY_CAST(${quoteName(old.title)} AS ${plainType(next.type)})`;
-    migration.refuse(
-      `${next.title} changes ${change}, which may not hold its stored values. TRY_CAST makes null of those that do not fit`,
-      { set: { [next.title]: (await rows.accepts(cast)) ? cast : 'NULL' } },
-    );
+    const isCast = await rows.accepts(cast);
+    migration.refuse(`${next.title} changes ${change}, which may not hold its stored values`, {
+      set: { [next.title]: isCast ? cast : 'NULL' },
+      effect: `the stored values of ${next.title}${isCast ? ' that do not fit' : ''} are null`,
+    });
   }
   return widenedSql(stored, old.type, next.type);
 }

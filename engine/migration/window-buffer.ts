@@ -10,6 +10,7 @@ import { isEditedInSubquery, isUnchanged } from './identity.ts';
 import { expiryAfter } from './expiry.ts';
 import type { OperatorMigration } from './operator-migration.ts';
 import { copied, type TableRewrite } from './table-rewrite.ts';
+import { checkClosedParts, closingWindowOf } from './windows.ts';
 
 export async function migrateWindowBuffer(
   migration: OperatorMigration,
@@ -17,6 +18,7 @@ export async function migrateWindowBuffer(
   next: WindowBuffer,
 ): Promise<TableRewrite[]> {
   if (old.cutoff) checkRanking(migration, old, old.cutoff, next);
+  checkClosedParts(migration, closingWindowOf(old.inputs[0]), closingWindowOf(next.inputs[0]));
   const others = copied(quoteName(ARRIVAL));
   return [await migrateBuffer(migration, bufferOf(old), bufferOf(next), { others })];
 }
@@ -29,7 +31,8 @@ function checkRanking(
 ): void {
   const { column, places } = cutoff;
   const { keys } = next.inputs[0];
-  const isKept = migration.isRequested('keep', [column]);
+  // A `keep` of the column is valid whether or not it is needed.
+  migration.isRequested('keep', [column]);
   const ranksBy = [column, ...keys.flatMap(({ reads }) => reads.map(({ name }) => name))];
   const holdsEnough =
     isWithin(next.cutoff, cutoff) &&
@@ -37,11 +40,11 @@ function checkRanking(
     keys.every((key) => splitsNoPartition(migration, old, key));
   if (holdsEnough) return;
 
-  const held = `open windows hold only their first ${places} by ${column} for sure`;
-  if (isKept) return migration.note(`${held}, and are ranked without the rest`);
-  migration.refuse(`the ranking changes, and ${held}. Keep those, or discard them`, {
-    keep: [column],
-  });
+  migration.requireKeep(
+    [column],
+    `the ranking changes, and open windows hold only their first ${places} by ${column} for sure`,
+    'the windows that are open now are ranked without the rows that were dropped',
+  );
 }
 
 function isWithin(next: Cutoff | undefined, old: Cutoff): boolean {
@@ -64,7 +67,7 @@ function splitsNoPartition(
   const isColumn = key.reads.length === 1 && sameName(name, key.reads[0]?.name ?? '');
   if (old.keys.some((each) => isUnchanged(each, key))) return isColumn || !zoneChanges;
   // One bound of a fixed window gives the others.
-  const window = findNamed(old.bounds, old.timeColumn ?? '')?.shape;
+  const window = closingWindowOf(old);
   return (
     isColumn &&
     window?.kind === 'fixed' &&

@@ -1,5 +1,5 @@
 // Stored windows outlive a change of shape only if each lies whole inside one of the new windows.
-import type { Bound, FixedWindow, Window } from '../plan/plan.ts';
+import type { Bound, FixedWindow, OperationInput, Window } from '../plan/plan.ts';
 import { describeWindow } from '../plan/window-shape.ts';
 import {
   DAY_US,
@@ -11,11 +11,15 @@ import {
   startFrom,
   stepsOf,
 } from '../plan/window-sql.ts';
+import { findNamed } from '../sql/columns.ts';
 import { sameWindow } from './identity.ts';
 import type { OperatorMigration } from './operator-migration.ts';
 
 /** From SQL for a stored window's end, in microseconds, to SQL for the new one's. */
 type GrownEnd = (endUs: string) => string;
+
+/** What `keep` calls an operator's open windows. */
+export const WINDOWS = ['window_start', 'window_end'];
 
 /** Undefined when the stored windows stay as they are, or the change is refused. */
 export function migrateWindow(
@@ -41,10 +45,28 @@ export function migrateWindow(
     );
     return undefined;
   }
-  migration.note(
-    `open ${describe(old)} merge into ${describe(next)}, which lack the parts already written`,
-  );
+  migration.note(`open ${describe(old)} merge into ${describe(next)}`);
   return (endUs) => grownEnd(old, next, endUs);
+}
+
+/** For an operator that forgets a window when it closes: grown windows then lack those parts. */
+export function checkClosedParts(
+  migration: OperatorMigration,
+  old: Window | undefined,
+  next: Window | undefined,
+): void {
+  if (sameWindow(old, next) || !isTumbling(old) || !isTumbling(next) || !liesWithin(old, next))
+    return;
+  migration.requireKeep(
+    WINDOWS,
+    `its ${describe(old)} grow into ${describe(next)}, and it has forgotten those that have closed`,
+    'the windows that are open now lack the parts already written',
+  );
+}
+
+/** The window whose bound tells when the input's stored rows expire, if one does. */
+export function closingWindowOf({ bounds, timeColumn = '' }: OperationInput): Window | undefined {
+  return findNamed(bounds, timeColumn)?.shape;
 }
 
 /** SQL for the new value of a column that holds one of a window's bounds. */

@@ -24,6 +24,8 @@ export interface BuildContext extends PlanDraft {
   readonly demands: ReadonlyMap<Planned, Demand>;
   /** The definitions so far, by name. */
   readonly built: ReadonlyMap<string, Built>;
+  /** By the name of each operation so far: the node of the tree that it runs. */
+  readonly plannedFor: Map<string, Planned>;
 }
 
 /** SQL over tables alone is a view under the definition's own name. */
@@ -80,6 +82,7 @@ export async function buildStream(
       .slice(before)
       .filter(isOperation)
       .map(({ name }) => name);
+    for (const name of operations) context.plannedFor.set(name, planned);
     const trees = built.map(([, tree]) => tree);
     const title = await titleOf(node, builder);
     return [

@@ -44,7 +44,20 @@ import { readsStream } from './tree/walk.ts';
 
 export type { ConnectorChecks };
 
+/** A Plan, with the trees that it was built from. */
+export interface Compiled extends Pick<BuildContext, 'plannedFor'> {
+  readonly plan: Plan;
+  readonly definitions: readonly Definition[];
+}
+
 export async function compile(spec: QuerySpec, connectors: ConnectorChecks): Promise<Plan> {
+  return (await compileWithTrees(spec, connectors)).plan;
+}
+
+export async function compileWithTrees(
+  spec: QuerySpec,
+  connectors: ConnectorChecks,
+): Promise<Compiled> {
   checkSpec(spec);
   const database = await Database.open({
     timeZone: spec.timeZone,
@@ -65,7 +78,7 @@ async function runPasses(
   connectors: ConnectorChecks,
   binder: Binder,
   catalog: Catalog,
-): Promise<Plan> {
+): Promise<Compiled> {
   const inputs = await forEach('source', spec.sources, (each) =>
     bindSource(binder, each, connectors),
   );
@@ -95,8 +108,10 @@ async function runPasses(
     await at('spec.deadLetters', () => connectors.checkSink(deadLetters, DEAD_LETTER_COLUMNS));
 
   for (const table of tables) await catalog.create(table.spec.name, table.columns);
+  const plannedFor = new Map<string, Planned>();
   const built = await buildAll(definitions, planned, {
     ...draft,
+    plannedFor,
     demands: demandsOf(planned, chosen),
   });
   const steps = spec.steps.map(({ name, onError }, index) => {
@@ -125,7 +140,8 @@ async function runPasses(
     unused: unusedText({ spec, nodes, sinks }, source.spec.name, source.columns),
   }));
   const stages = 1 + Math.max(0, ...nodes.map((node) => (node.kind === 'view' ? 0 : node.stage)));
-  return Object.freeze({ spec, sources, tables, nodes, steps, sinks, stages });
+  const plan = Object.freeze({ spec, sources, tables, nodes, steps, sinks, stages });
+  return { plan, definitions, plannedFor };
 }
 
 function newDraft(

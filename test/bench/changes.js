@@ -41,6 +41,9 @@ async function withPod({ rate, maxRowsPerTrigger, trigger = {} }, sql, work) {
           sources: [{ name: 'x', rate, maxRowsPerTrigger }],
           steps: [{ name: 'totals', sql: text }],
           sinks: [{ name: 'out', console: {}, outputMode: 'update' }],
+          migrations: text.includes('AS mean')
+            ? [{ id: 'mean', step: 'totals', reset: ['mean'] }]
+            : [],
           trigger,
         };
         return writeDesired(checkpoint, { revision: text, spec, stop: false, executors: 1 });

@@ -11,13 +11,19 @@ test('with --from, it shows for each step what is kept, merged, started empty or
   const before = specWith({ same: TOTALS, wider: TOTALS, counts: counts(10), gone: TOTALS });
   const after = specWith(
     {
-      same: TOTALS,
+      same: TOTALS.replace('GROUP', 'WHERE n > 0 GROUP'),
       wider: TOTALS.replace('total', 'total, max(n) AS high'),
       counts: counts(60),
       fresh: TOTALS,
       plain: 'FROM a',
     },
-    { migrations: [{ id: 'retire', step: 'gone', discard: true }] },
+    {
+      migrations: [
+        { id: 'retire', step: 'gone', discard: true },
+        { id: 'high', step: 'wider', reset: ['high'] },
+        { id: 'minutes', step: 'counts', keep: ['window_start'] },
+      ],
+    },
   );
   const query = new TestQuery(before);
   query.write('old.yaml', JSON.stringify(manifestOf(before)));
@@ -31,14 +37,16 @@ test('with --from, it shows for each step what is kept, merged, started empty or
     '',
     'source a: offsets kept',
     'step same: state kept',
+    '  - a filter changes, so its stored totals will mix two definitions. A rebuild corrects that',
     'step wider: state kept and rewritten',
     '  - high is new, and counts from now on',
     'step counts: state merged',
-    '  - open windows of 10s merge into windows of 1m, which lack the parts already written',
+    '  - open windows of 10s merge into windows of 1m',
+    '  - the windows that are open now lack the parts already written',
     'step fresh: starts empty',
     'step plain: keeps no state',
     'step gone: its stored state is dropped',
-    'migrations to apply: retire',
+    'migrations to apply: retire, high, minutes',
     '',
   ]);
 });

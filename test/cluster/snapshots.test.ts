@@ -52,7 +52,8 @@ test('a busy query is changed, restored, drained and deleted, and its output sta
   const pods = await query.podNames();
   await advances();
 
-  await (await query.apply(specWith(`${COUNTS}, max(n) AS top`))).runs();
+  const top = { id: 'top', step: 'totals', reset: ['top'] };
+  await (await query.apply({ ...specWith(`${COUNTS}, max(n) AS top`), migrations: [top] })).runs();
   const rekeyed = specWith(`${COUNTS}, max(n) AS top, n >= 0 AS late`);
   const folder = mkdtempSync(join(tmpdir(), 'weir-life-'));
   onTestFinished(() => rmSync(folder, { recursive: true }));

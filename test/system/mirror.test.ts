@@ -1,5 +1,7 @@
 // Whole queries whose results change, and what Postgres, Redis and files hold after each batch.
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { askToTake } from '../../engine/checkpoint/snapshots.ts';
+import { refusalOf } from '../engine/migration/changes.ts';
 import { startPostgres } from '../support/postgres.ts';
 import { fileSource, specOf, TestQuery } from '../support/query.ts';
 import { freePort, startRedis } from '../support/redis.ts';
@@ -143,6 +145,62 @@ test('a mirror is sent the whole result in another table, after a loss, and unde
   query.spec.sinks[0].name = 'renamed';
   await query.run();
   expect(await table('second')).toEqual(['a=1', 'b=2']);
+});
+
+test('a table that Weir made equals the result after a set, a new column and a restore', async () => {
+  const rows = () => postgres.query('SELECT * FROM edited ORDER BY k');
+  const query = queryOf([toTable('edited', ['k'])]);
+  await query.feed(pairs({ A: 1, a: 2, b: 4 }));
+  await query.withStore(async (store) => askToTake(store, await store.find(query.name), 'first'));
+  const first = structuredClone(query.spec);
+
+  query.spec.steps[0].sql =
+    'SELECT lower(k) AS k, sum(v)::INTEGER AS s, sum(v) > 3 AS big FROM t GROUP BY 1';
+  query.spec.migrations = [{ id: 'fold', step: 'step1', set: { k: 'lower(k)' } }];
+  await query.run();
+  expect(await rows()).toEqual([
+    { k: 'a', s: 3, big: false },
+    { k: 'b', s: 4, big: true },
+  ]);
+
+  query.spec = { ...first, restoreFrom: { snapshot: 'first' } };
+  await query.run();
+  expect(await table('edited')).toEqual(['A=1', 'a=2', 'b=4']);
+});
+
+test.for([
+  ['mirror', TOTALS, TOTALS.replace('k,', 'k, k || 1 AS g,')],
+  ['append', 'SELECT k, v AS s FROM t', 'SELECT k, v AS s, k || 1 AS g FROM t'],
+])(
+  'a new keyBy in %s mode is refused, with SQL after which it works',
+  async ([name, before, after]) => {
+    const query = queryOf([toTable(name, ['k'])], { steps: [{ name: 'q', sql: before }] });
+    await query.feed(pairs({ a: 1 }));
+    const { plan } = await query.lastCommit();
+    query.spec.steps[0].sql = after;
+    query.spec.sinks = [toTable(name, ['k', 'g'])];
+    const refusal = await refusalOf(query.run());
+    expect(refusal).toMatch(/keyBy changes from \[k\] to \[g, k\]/);
+
+    // Planning cannot tell whether the SQL has been run, but Postgres can.
+    query.spec.sinks[0].name = 'renamed';
+    expect(await refusalOf(query.run())).toMatch(/has another key.*: ALTER TABLE/);
+    expect((await query.lastCommit()).plan).toEqual(plan);
+
+    await postgres.query(refusal.split('\n').at(-1));
+    await query.feed(pairs({ b: 2 }));
+    expect(await table(name)).toEqual(['a=1', 'b=2']);
+  },
+);
+
+test('a new sink whose table has another primary key is refused, with SQL after which it works', async () => {
+  await postgres.query('CREATE TABLE theirs (region text, k text, s int, PRIMARY KEY (region, k))');
+  const query = queryOf([toHashes('ours')]);
+  await query.feed(pairs({ a: 1 }));
+  query.spec.sinks.push(toTable('theirs', ['k']));
+  await postgres.query(/ALTER TABLE.*/.exec(await refusalOf(query.run()))[0]);
+  await query.run();
+  expect(await table('theirs')).toEqual(['a=1']);
 });
 
 test('waiting pieces are written as they were made, after the mode of their sink has changed', async () => {

@@ -10,6 +10,7 @@ import { type LineEncoding, linesOf } from '../formats/encode-lines.ts';
 import { rowAsJson } from '../formats/encode-values.ts';
 import { MAX_REFUSALS, upsertsOf } from '../piece.ts';
 import { type Piece, type Refusal, RowsRefused } from '../sink.ts';
+import { keyAdvice, NO_MATCHING_INDEX } from './key.ts';
 import {
   columnsOf,
   deletedKeys,
@@ -148,7 +149,8 @@ async function attempt(
 
 /** Advice for an error that is the table's fault. Undefined for any other. */
 function adviceOnTable({ code, column }: DatabaseError, insertion: Insertion): string | undefined {
-  if (code === '42P10') return 'Add a primary key or unique index on the columns of postgres.keyBy';
+  const keys = insertion.mappings.filter(({ isKey }) => isKey).map(({ from }) => from);
+  if (code === NO_MATCHING_INDEX) return keyAdvice(insertion.target, keys);
   if (code === '42501' && insertion.mappings.some(({ isMirrorKey }) => isMirrorKey))
     return 'A sink that mirrors needs SELECT, INSERT, UPDATE and DELETE on it';
   if (code === '23502' && column && !insertion.mappings.some(({ to }) => to.name === column)) {

@@ -3,11 +3,13 @@
 import type { Client } from 'pg';
 import { DEAD_LETTERS, type PostgresSinkSpec } from '../../../crds/sink.ts';
 import { WeirError } from '../../errors.ts';
+import type { Column } from '../../sql/columns.ts';
 import type { ConnectorContext } from '../context.ts';
 import { LazyConnection } from '../connection.ts';
 import { namedColumns, upsertsOf } from '../piece.ts';
 import { MarkerBehind, type Piece, type Sink } from '../sink.ts';
 import { applyStaged, findNullKeys, stageRows } from './insert.ts';
+import { canUpsert, keyAdvice } from './key.ts';
 import { parseTableName, type TableName } from './names.ts';
 import { PostgresSession, valueSettings } from './session.ts';
 import { sharedWith } from './shared-table.ts';
@@ -68,6 +70,15 @@ export class PostgresSink implements Sink {
         await applyStaged(client, { target, mappings, nullKeys }, hasDeletes);
       }
       await client.query('COMMIT');
+    });
+  }
+
+  whyUnfit(columns: readonly Column[]): Promise<string | undefined> {
+    return this.#use(async (client) => {
+      const target = await findTarget(client, this.#table, this.#timeZone);
+      const keys = namedColumns('postgres.keyBy', this.#keyBy, columns);
+      if (await canUpsert(client, target, keys)) return undefined;
+      return `${target.table} has another key. ${keyAdvice(target, keys)}`;
     });
   }
 

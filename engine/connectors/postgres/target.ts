@@ -4,7 +4,7 @@ import { type Client, DatabaseError, escapeLiteral } from 'pg';
 import { WeirError } from '../../errors.ts';
 import { type Column, findNamed } from '../../sql/columns.ts';
 import { quoteName, quoteNames } from '../../sql/quote.ts';
-import type { TableName } from './names.ts';
+import { qualified, type TableName } from './names.ts';
 import { valueSettings } from './session.ts';
 import { firstOccurrence, zoneName } from './time.ts';
 import { isFloatType, isNumberType, postgresType, TIMESTAMPTZ, widerType } from './types.ts';
@@ -33,6 +33,8 @@ interface TableColumn extends Column {
   readonly isArray: boolean;
   readonly isComposite: boolean;
   readonly comment: string | null;
+  readonly isInPrimaryKey: boolean;
+  readonly hasDefault: boolean;
 }
 
 /** An output column, and the table's column that takes it. */
@@ -63,7 +65,9 @@ const ADVICE = new Map([
 
 const COLUMNS_SQL = `SELECT json_agg(json_build_object(
     'name', attname, 'type', format_type(atttypid, atttypmod), 'base', base, 'isArray', is_array,
-    'isComposite', typtype = 'c', 'comment', col_description(attrelid, attnum)))
+    'isComposite', typtype = 'c', 'comment', col_description(attrelid, attnum),
+    'hasDefault', atthasdef OR attidentity <> '', 'isInPrimaryKey', EXISTS (
+      SELECT FROM pg_constraint WHERE conrelid = id AND contype = 'p' AND attnum = ANY (conkey))))
   FROM pg_attribute, LATERAL (
     WITH RECURSIVE layer(depth, type, modifier, is_array) AS (
       SELECT 0, atttypid, atttypmod, false
@@ -239,10 +243,6 @@ export function mapColumns(
   });
 }
 
-function findColumn({ columns = [] }: Target, { name }: Column): TableColumn | undefined {
+export function findColumn({ columns = [] }: Target, { name }: Column): TableColumn | undefined {
   return columns.find((column) => column.name === name) ?? findNamed(columns, name);
-}
-
-function qualified(schema: string | undefined, table: string): string {
-  return schema === undefined ? quoteName(table) : `${quoteName(schema)}.${quoteName(table)}`;
 }

@@ -46,9 +46,15 @@ export function refusalOf(attempt: Promise<unknown>) {
   );
 }
 
-/** The entries that a refusal prints, read as the Kubernetes tools read YAML. */
+/** The lists of entries that a refusal prints, read as the Kubernetes tools read YAML. */
+export function listsIn(refusal: string) {
+  const lists = refusal.match(/^migrations:.*(\n {2}- .*)*/gm);
+  return lists.map((list) => parse(list, { version: '1.1' }).migrations);
+}
+
+/** The list that replays nothing. */
 export function pasted(refusal: string) {
-  return parse(refusal.slice(refusal.search(/^migrations:/m)), { version: '1.1' }).migrations;
+  return listsIn(refusal).at(-1);
 }
 
 /** Leaves the checkpoint as a DuckDB with another hash function would have. */

@@ -27,7 +27,7 @@ test('a join finds its buffered rows with the sides swapped, the key widened and
       {
         ...options,
         schema: WIDE,
-        migrations: [{ id: 'x', step: 's', set: { 'l.note': 'upper(l.k)' } }],
+        migrations: [{ id: 'x', step: 's', set: { 'l.note': 'upper(l.k)', 'r.note': 'NULL' } }],
       },
     ),
     { a: [row('new', 60, { n: 9 })], b: [row('y', 5, { n: -2 }), row('z', 60, { n: 8 })] },
@@ -86,10 +86,15 @@ test('sessions merge when a key is dropped, and held rows are ranked in grown wi
     once: `SELECT DISTINCT ON (window_start${keys}) n AS fresh FROM tumble(a, ts, INTERVAL ${seconds} SECOND)`,
   });
   const options = { mode: 'append', delay: '1m' };
+  const migrations = Object.keys(steps('', 30)).map((step) => ({
+    id: step,
+    step,
+    keep: ['window_start'],
+  }));
   const { rows } = await across(
     specWith(steps(', k', 10), options),
     { a: [row('p', 1, { n: 3 }), row('q', 11, { n: 7 }), row('p', 45, { n: 2 })] },
-    specWith(steps('', 30), options),
+    specWith(steps('', 30), { ...options, migrations }),
     { a: [row('r', 29, { n: 5 }), row('r', 200, { n: 9 })] },
   );
   expect(rows).toEqual(
@@ -149,12 +154,13 @@ test("a cutoff's partition is split by a bound that does not follow from its own
 });
 
 test('hours grow into the days of a time zone, unless one lies across midnight', async () => {
+  const grow = [{ id: 'grow', step: 's', keep: ['window_start'] }];
   const counts = (size, timeZone) =>
     specWith(
       {
         s: `SELECT window_start, count(*) AS c FROM tumble(a, ts, INTERVAL 1 ${size}) GROUP BY ALL`,
       },
-      { mode: 'append', delay: '2d', timeZone },
+      { mode: 'append', delay: '2d', timeZone, migrations: size === 'DAY' ? grow : [] },
     );
   const hours = (...each) => each.map((hour) => row('p', hour * 3600));
   const query = new TestQuery(counts('HOUR', 'UTC'));
@@ -245,7 +251,9 @@ test('a process keeps its state, timers and waiting rows under a new key', async
     },
   });
   const options = { mode: 'append', delay: '10s' };
-  const migrations = [{ id: 'x', step: 's', set: { g: "'old'", state: 'state::INTEGER * 10' } }];
+  const migrations = [
+    { id: 'x', step: 's', set: { g: "'old'", state: 'state::INTEGER * 10', note: 'NULL' } },
+  ];
   const { rows } = await across(
     specWith(step(['n']), options),
     { a: [row('p', 0, { n: -1, g: 'seen' }), row('p', 20, { n: -1, g: 'waiting' })] },
@@ -276,7 +284,7 @@ test('unfinished messages go on under a widened key and a new timeout, but keys 
   });
   query.spec = spec(SCHEMA, {}, [{ id: 'x', step: '_m', set: { n: 'abs(n)' } }]);
   expect(await refusalOf(query.run())).toMatch(/step _m: .*two keys would become one/);
-  query.spec = spec(WIDE, { timeout: '10s' });
+  query.spec = spec(WIDE, { timeout: '10s' }, [{ id: 'y', step: '_m', reset: ['note'] }]);
   query.add('a', [row(';', 2, { n: -1, note: 'later' }), row('x', 30, { n: 7 })]);
   expect(await query.feed({ a: [row('fresh;;', 31, { n: 1 })] })).toMatchObject([
     { message: 'two;;', note: null, message_number: 2 },
@@ -298,7 +306,12 @@ test('set changes stored totals, and each entry sees what the one before it made
             step: 's',
             set: { k: "k || '!'", total: 'total / 4', latest: 'latest + INTERVAL 1 MINUTE' },
           },
-          { id: 'y', step: 's', set: { total: 'total * 2 + length(k)', seeded: 'k_1' } },
+          {
+            id: 'y',
+            step: 's',
+            set: { total: 'total * 2 + length(k)', seeded: 'k_1' },
+            reset: ['named'],
+          },
         ],
       },
     ),

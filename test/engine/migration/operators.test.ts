@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { parseSpec } from '../../../crds/parse.ts';
 import { describeChange } from '../../../engine/migration/describe.ts';
 import { sorted, TestQuery } from '../../support/query.ts';
-import { changeOf, pasted, planOf, refusalOf, specWith } from './changes.ts';
+import { changeOf, listsIn, pasted, planOf, refusalOf, specWith } from './changes.ts';
 
 const UNIQUE = 'SELECT DISTINCT k, n FROM a';
 const totalsOver = (from, keys = 'k') =>
@@ -56,7 +56,7 @@ test.for([
   expect(refusal).toMatch(cause);
   const { migrations } = parseSpec({ ...after, migrations: pasted(refusal) }).value;
   expect(migrations.map(({ id: _id, ...fields }) => fields)).toEqual(entries);
-  await changeOf(spec(before), { ...after, migrations });
+  for (const list of listsIn(refusal)) await changeOf(spec(before), { ...after, migrations: list });
 });
 
 async function described(before, after) {

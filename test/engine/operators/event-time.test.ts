@@ -54,8 +54,9 @@ test('OVER keeps its state through an edit that needs no more of it, and refuses
     sql: `SELECT z, sum(n) ${BY_KEY} AS total, row_number() ${BY_KEY} AS place FROM (SELECT *, 7 AS z FROM x)`,
     stateTtl: '1h',
   });
+  query.spec.migrations = [{ id: 'z', step: 's', set: { z: '6' } }];
   expect(await query.feed({ x: [row(3, 4), row(4, 0)] })).toEqual([
-    { z: null, total: 3, place: 2 },
+    { z: 6, total: 3, place: 2 },
     { z: 7, total: 7, place: 3 },
   ]);
   edit({ sql: `SELECT lag(n) ${BY_KEY} AS total FROM x` });

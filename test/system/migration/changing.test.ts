@@ -13,6 +13,7 @@ import { Deployed, intercepted } from '../../engine/runtime/driver/deployed.ts';
 import {
   changeOf,
   hashOtherwise,
+  listsIn,
   pasted,
   planOf,
   refusalOf,
@@ -188,12 +189,11 @@ test.for([
   ['a join to a stream in place of an operator over a table', spec(TOTALS), spec(TOTALS.replace('FROM t', 'FROM t JOIN (SELECT id FROM s) USING (id)').replace('sum(n)', 'max(n)')), /would lack the rows that came before/],
   ['another primary key', spec(TOTALS), spec(TOTALS, { t: { primaryKey: ['k'] } }), /source t: its primaryKey changes/],
   ['an envelope', spec(TOTALS), spec(TOTALS, { t: { envelope: 'debezium' } }), /source t: its envelope changes/],
-])('%s is refused, with a discard that works when pasted', async ([, before, after, cause]) => {
+])('%s is refused, with entries that work when pasted', async ([, before, after, cause]) => {
   const refusal = await refusalOf(changeOf(before, after));
   expect(refusal).toMatch(cause);
-  const migrations = pasted(refusal);
-  expect(migrations).toMatchObject([{ discard: true }]);
-  await changeOf(before, { ...after, migrations });
+  expect(pasted(refusal)).toMatchObject([{ discard: true }]);
+  for (const migrations of listsIn(refusal)) await changeOf(before, { ...after, migrations });
 });
 
 test("a table's rows are carried into new columns, and a discard of its source empties it", async () => {

@@ -74,6 +74,9 @@ function specFor(cases, run) {
     .map((versions) => [nameOf(versions[run]), nameOf(versions[run - 1] ?? versions[run])])
     .filter(([step, renamedFrom]) => step !== renamedFrom)
     .map(([step, renamedFrom]) => ({ id: step, step, renamedFrom }));
+  // No window closes before the last run, so those that grow lack nothing.
+  for (const step of cases.map((versions) => versions[run]).filter(({ isWindowed }) => isWindowed))
+    migrations.push({ id: `${nameOf(step)} ${run}`, step: nameOf(step), keep: ['window_start'] });
   const stop = { flush: run === cases[0].length - 1 };
   return specWith(steps, { mode: 'append', delay: '1h', schema: SCHEMA, migrations, stop });
 }

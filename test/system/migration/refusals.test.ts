@@ -4,6 +4,7 @@ import { planChange } from '../../../engine/migration/change.ts';
 import { fileSource, TestQuery } from '../../support/query.ts';
 import {
   changeOf,
+  listsIn,
   pasted,
   planOf,
   refusalOf,
@@ -12,6 +13,7 @@ import {
 } from '../../engine/migration/changes.ts';
 
 const TOTALS = 'SELECT k, sum(n) AS total FROM a GROUP BY k';
+const SHARED = 'SELECT max(n) / count(*) AS x, count(*) AS c FROM a';
 const one = (step, options = {}) => specWith({ s: step }, options);
 const totals = (...migrations) => one(TOTALS, { migrations });
 const windowed = (from, options = {}) =>
@@ -82,9 +84,9 @@ const REFUSED = {
   'a key that changes in a subquery': [over('k, n'), over('lower(k) AS k, n'), /was k and is now k, worked out another way/, entry({ keep: ['k'] })],
   'an argument that changes in a subquery': [over('k, n'), over('k, -n AS n'), /total changes from sum\(n\) to sum\(/, entry({ keep: ['total'] })],
   'a key that a list of names changes': [one('SELECT DISTINCT k FROM a'), one('SELECT DISTINCT k FROM a AS x(g, k)'), /worked out another way/, entry({ keep: ['k'] })],
-  'a key made from a window that grows': [labelled(10), labelled(20), /label is worked out from a window/, entry({ keep: ['label'] })],
-  'a key made earlier from a window that grows': [labelledEarlier(10), labelledEarlier(20), /label is worked out from a window/, entry({ keep: ['label'] })],
-  'an aggregate of a window that grows': [labelled(10, 'max(window_end) AS x'), labelled(20, 'max(window_end) AS x'), /x is worked out from a window/, entry({ reset: ['x'] })],
+  'a key made from a window that grows': [labelled(10), labelled(20), /label is worked out from a window/, entry({ keep: ['window_start', 'label'] })],
+  'a key made earlier from a window that grows': [labelledEarlier(10), labelledEarlier(20), /label is worked out from a window/, entry({ keep: ['window_start', 'label'] })],
+  'an aggregate of a window that grows': [labelled(10, 'max(window_end) AS x'), labelled(20, 'max(window_end) AS x'), /x is worked out from a window/, entry({ keep: ['window_start'], reset: ['x'] })],
   "a join's key that changes in a subquery": [joinedOver('k', 'k'), joinedOver('lower(k) AS k', 'k'), /keys change/, entry({ keep: ['l', 'r'] })],
   "a join's key that is renamed in a subquery": [joinedOver('k AS was', 'was'), joinedOver('k AS now', 'now'), /keys change/, entry({ keep: ['l', 'r'], set: { 'r.now': 'was' } })],
   "a join's key that moves into a subquery": [one('SELECT l.k FROM a l JOIN b r ON l.k = lower(r.k)', APPENDED), joinedOver('k, lower(k) AS low', 'low'), /keys change/, entry({ keep: ['l', 'r'], set: { 'r.low': 'lower(k)' } })],
@@ -100,8 +102,9 @@ const REFUSED = {
   'an order that changes in a subquery': [top('k, n', 'k'), top('k, -n AS n', 'k'), /ranking changes/, entry({ keep: ['n'] })],
   'a narrowed key': [one('SELECT DISTINCT n FROM a'), one('SELECT DISTINCT n FROM a', typed('SMALLINT')), /from INTEGER to SMALLINT/, entry({ set: { n: 'TRY_CAST("n" AS SMALLINT)' } })],
   'a narrowed argument': [one('SELECT max(n) AS high FROM a'), one('SELECT max(n) AS high FROM a', typed('SMALLINT')), /from INTEGER to SMALLINT/, entry({ reset: ['high'] })],
-  'another argument under one name': [totals(), one('SELECT k, sum(n * 2) AS total FROM a GROUP BY k'), /total changes from sum/, entry({ keep: ['total'] })],
-  'another aggregate inside an expression': [one('SELECT round(avg(n)) AS x, count(*) AS c FROM a'), one('SELECT round(max(n) / count(*)) AS x, count(*) AS c FROM a'), /x changes from avg[^]*also resets count/, [...entry({ reset: ['x'] }), ...entry({ reset: ['c'] })]],
+  'another argument under one name': [totals(), one('SELECT k, sum(n * 2) AS total FROM a GROUP BY k'), /total changes from sum[^]*total keeps its old numbers/, entry({ keep: ['total'] })],
+  'another aggregate inside an expression': [one('SELECT round(avg(n)) AS x, count(*) AS c FROM a'), one('SELECT round(max(n) / count(*)) AS x, count(*) AS c FROM a'), /x changes from avg[^]*x and c count only the rows from now on/, entry({ reset: ['x', 'c'] })],
+  'a reset of one of two columns that share an aggregate': [one(SHARED), one(SHARED, { migrations: [{ id: 'x', step: 's', reset: ['x'] }] }), /also resets count/, [...entry({ reset: ['x'] }), ...entry({ reset: ['c'] })]],
   'keep of a state that does not fit': [totals(), one('SELECT k, avg(n) AS total FROM a GROUP BY k', { migrations: [{ id: 'x', step: 's', keep: ['total'] }] }), /x cannot keep total/, entry({ reset: ['total'] })],
   'a set after a reset': [totals(), totals({ id: 'x', step: 's', reset: ['total'] }, { id: 'y', step: 's', set: { total: '1' } }), /y cannot set total: the same change resets it/, entry({ reset: ['total'] })],
   'a shorter window': [windowed(TUMBLE), windowed('tumble(a, ts, INTERVAL 5 SECOND)'), /10s and now has windows of 5s/, DISCARD],
@@ -129,7 +132,7 @@ const REFUSED = {
   'a step that is renamed and gains a key': [totals(), specWith({ t: 'SELECT k, g, sum(n) AS total FROM a GROUP BY ALL' }), /is gone[^]*g is a new key/, [{ step: 't', renamedFrom: 's' }, { step: 't', set: { g: 'NULL' } }]],
   'a rename onto a step with state': [specWith({ s: TOTALS, t: TOTALS }), totals({ id: 'x', step: 's', renamedFrom: 't' }), /another step takes its name/, [{ step: 's', renamedFrom: 't' }, ...DISCARD]],
   'a source that is removed': [one(TOTALS, { sources: ['a', 'b'] }), totals(), /source b: it is gone/, [{ source: 'b', discard: true }]],
-  'a source of another kind': [totals(), one(TOTALS, { sources: [{ ...fileSource('a', SCHEMA), file: undefined, redis: { streams: ['a'], url: 'redis://127.0.0.1:1' } }] }), /was a file source/, [{ source: 'a', discard: true }]],
+  'a source of another kind': [totals(), one(TOTALS, { sources: [{ ...fileSource('a', SCHEMA), file: undefined, redis: { streams: ['a'], url: 'redis://127.0.0.1:1' } }] }), /was a file source[^]*a is read again/, [{ source: 'a', discard: true }, ...DISCARD]],
   'entries that name nothing': [totals(), totals({ id: 'v', step: 'z', discard: true }, { id: 'w', source: 'z', discard: true }, { id: 'x', step: 's', renamedFrom: 'z' }, { id: 'y', step: 's', reset: ['z'] }, { id: 'z', step: 'z', keep: ['k'] }), /migration v[^]*migration x[^]*migration z[^]*migration w[^]*y cannot reset z: in this step, it can reset total/, []],
   'an id that is used again': [totals({ id: 'x', step: 's', reset: ['total'] }), totals({ id: 'x', step: 's', discard: true }), /x was applied with other content/, DISCARD],
 };
@@ -144,7 +147,13 @@ test.for(Object.entries(REFUSED))(
     expect(migrations.map(({ id: _id, ...fields }) => fields)).toEqual(entries);
 
     const plan = await planOf(after);
-    await planChange(await planOf(before), { ...plan, spec: { ...plan.spec, migrations } });
+    for (const list of listsIn(refusal)) {
+      const spec = {
+        ...plan.spec,
+        migrations: parseSpec({ ...after, migrations: list }).value.migrations,
+      };
+      await planChange(await planOf(before), { ...plan, spec });
+    }
   },
 );
 

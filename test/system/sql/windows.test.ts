@@ -162,9 +162,12 @@ test('another offset is a change, unless it gives the same windows', async () =>
 test('hours grow into months, and months into quarters, but not into another time zone', async () => {
   const query = queryOf('INTERVAL 1 HOUR', { timeZone: 'Europe/Berlin' });
   await query.feed(on('02-10'));
+  const grow = (id) => [{ id, step: 'step1', keep: ['window_start'] }];
   query.spec.steps[0].sql = counted('INTERVAL 1 MONTH');
+  query.spec.migrations = grow('months');
   await query.feed(on('02-20'));
   query.spec.steps[0].sql = counted('INTERVAL 1 QUARTER, INTERVAL 1 MONTH');
+  query.spec.migrations = grow('quarters');
   expect(await query.feed(on('04-30', '05-01'))).toEqual([{ start: '2025-01-31T23:00:00Z', n: 3 }]);
   query.spec.timeZone = 'UTC';
   await expect(query.run()).rejects.toThrow('are months in Europe/Berlin');

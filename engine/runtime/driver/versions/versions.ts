@@ -18,6 +18,7 @@ import { resourcesFor } from '../../resources.ts';
 import { hashPlan, readPlan } from '../../stored-plan.ts';
 import type { Parent } from '../../tasks.ts';
 import { Rebuilder } from '../rebuild/rebuilder.ts';
+import { checkDestinations } from '../sinks/destination-checks.ts';
 import type { SinkWriters } from '../sinks/sink-writers.ts';
 import { SourceCoordinator } from '../sources/coordinator.ts';
 import { type DriverContext, triage } from '../context.ts';
@@ -282,6 +283,7 @@ export class Versions {
       return this.#accept(desired);
     }
     const change = await planChange(stored, plan, commitLog.head);
+    if (stored) await checkDestinations(this.#abandonable(), stored, plan);
     const { rebuild } = change;
     if (!stored || !rebuild) return this.#prepare(desired, plan, change);
     const planned = { stored, plan, change, rebuild };

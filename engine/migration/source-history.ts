@@ -1,0 +1,105 @@
+// Refuses a change under which state would hold a stream's rows twice, or lack those that were read so far.
+// A source with a primary key is no concern here: what is made of its rows is backfilled from its table.
+import type { SourceSpec } from '../../crds/source.ts';
+import {
+  isChanging,
+  isStateful,
+  type Node,
+  type Plan,
+  type StatefulOperation,
+} from '../plan/plan.ts';
+import { findNamed, sameName } from '../sql/columns.ts';
+import type { Matching } from './matching.ts';
+import { isAmong, type MigrationContext, type OperatorMigration } from './operator-migration.ts';
+import type { Conflict } from './refusal.ts';
+import type { StoredOperator } from './stored-operators.ts';
+import { inputsOf, upstreamOf } from './upstream.ts';
+
+/** For an operator that takes over stored state. `keep` of the source's name accepts either fault. */
+export function checkSourceHistory(
+  migration: OperatorMigration,
+  old: StatefulOperation,
+  next: StatefulOperation,
+): void {
+  const { context } = migration;
+  const before = streamsIn(context.stored, old.name).map(({ name }) => name);
+  const after = streamsIn(context.plan, next.name);
+  const replaced = before.filter((name) => !findNamed(after, name));
+  const sides = next.kind === 'join' ? next.inputs : [];
+  for (const input of next.inputs.filter(({ mode }) => mode === 'append')) {
+    const side = sides.filter((each) => each === input).map(({ alias }) => alias);
+    if (migration.isRequested('reset', side)) continue;
+    for (const { name, startFrom } of streamsIn(context.plan, input.relation)) {
+      const names = [...side, name];
+      const isKept = migration.isRequested('keep', names);
+      const isKnown = isAmong(before, name);
+      if (hasStarted(context, name)) {
+        const cause = `it now reads ${name}, and lacks the rows of ${name} so far`;
+        if (!isKnown) migration.requireKeep(names, cause, `${name} counts only from now on`);
+      } else if (startFrom !== 'latest' && (isKnown || replaced.length > 0)) {
+        const cause = isKnown
+          ? `${name} is read again, into state that has its rows`
+          : `${name} is read from its start, into state that has the rows of ${replaced.join(', ')}`;
+        if (isKept) migration.note(`${cause}, so any row that comes again counts twice`);
+        else migration.refuse(`${cause}. If none of those comes again, write keep: [${name}]`);
+      }
+    }
+  }
+}
+
+/**
+ * Refuses a step that keeps its state, if a backfill would fill it from an operator that starts empty on a
+ * stream. That would replace whole results by partial ones.
+ */
+export function emptyInputConflicts(context: MigrationContext, matching: Matching): Conflict[] {
+  const { matches, stored } = matching;
+  const storedIn = (step: string): StoredOperator[] =>
+    stored.filter(({ names: [name] }) => sameName(name, step));
+  const isKept = (operator: StoredOperator): boolean => matches.some(({ old }) => old === operator);
+  // A step that loses any stored operator is refused for that, or has an entry that accepts it.
+  const losesNothing = (step: string): boolean => storedIn(step).every(isKept);
+  const empty = matches.filter(({ old, next }) => !old && losesNothing(next.step));
+  return matches.flatMap(({ next }) => {
+    const { step } = next;
+    if (!isChanging(next) || storedIn(step).length === 0 || !losesNothing(step)) return [];
+    const origins = backfillOrigins(context.plan, next);
+    return empty.flatMap(({ next: origin }): Conflict[] => {
+      const lacking = (origins.includes(origin) ? streamsOf(context.plan, origin) : [])
+        .map(({ name }) => name)
+        .filter((name) => hasStarted(context, name));
+      if (lacking.length === 0) return [];
+      const cause = `its result would come from a new ${origin.summary.operation}, which lacks the rows of ${lacking.join(', ')} so far`;
+      const rebuild = { step: origin.step, rebuild: true } as const;
+      return [{ place: `step ${step}`, cause, fix: { step, discard: true }, rebuild }];
+    });
+  });
+}
+
+/** The node, and those before it as far back as the first operators over append-only rows. */
+function backfillOrigins({ nodes }: Plan, last: Node): Node[] {
+  const wanted = new Set([last.name]);
+  return nodes.toReversed().filter((node) => {
+    if (!wanted.has(node.name)) return false;
+    const inputs = isStateful(node)
+      ? node.inputs.filter(({ mode }) => mode !== 'append').map(({ relation }) => relation)
+      : inputsOf(node);
+    for (const input of inputs) wanted.add(input);
+    return true;
+  });
+}
+
+/** Whether a source goes on from stored offsets. */
+function hasStarted({ stored, discardedSources }: MigrationContext, name: string): boolean {
+  return findNamed(stored.spec.sources, name) !== undefined && !isAmong(discardedSources, name);
+}
+
+/** The streams whose rows an operator's state is made of, and that no backfill can give it again. */
+function streamsOf(plan: Plan, node: StatefulOperation): SourceSpec[] {
+  const inputs = node.inputs.filter(({ mode }) => mode === 'append');
+  return [...new Set(inputs.flatMap(({ relation }) => streamsIn(plan, relation)))];
+}
+
+function streamsIn(plan: Plan, relation: string): SourceSpec[] {
+  const { sources } = upstreamOf(plan, relation);
+  return plan.spec.sources.filter(({ name, primaryKey }) => !primaryKey && isAmong(sources, name));
+}
