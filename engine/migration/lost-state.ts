@@ -20,7 +20,7 @@ export async function lostStateConflicts(
     (each) =>
       !each.discardedWith &&
       !matching.matches.some(({ old }) => old === each) &&
-      (!isRebuildable(each.node) || isReplacedByEmpty(matching, each)),
+      !isRebuildable(each.node),
   );
   // A new step, or one that now has several operators, may be where the state was meant to go.
   const candidates = matching.matches.filter(
@@ -48,15 +48,8 @@ export async function lostStateConflicts(
     const lastResort = discardEntry(context, old);
     const hasState = operatorsOf(plan, name).length > 0;
     const rebuild = hasState ? ({ step: name, rebuild: true } as const) : undefined;
-    if (isRebuildable(old.node)) {
-      const cause =
-        'an operator over append-only rows takes its place, and would lack the rows that came before this change';
-      conflicts.push({ place, cause, fix: lastResort, rebuild });
-      continue;
-    }
     const cause = `${whyLost(context, matching, old)}, and what it has stored would be lost`;
-    const isNameTaken = isAlone && hasState;
-    const step = isNameTaken ? undefined : await takeSuccessor(old);
+    const step = hasState ? undefined : await takeSuccessor(old);
     conflicts.push(
       step === undefined
         ? { place, cause, fix: lastResort, rebuild }
@@ -69,11 +62,6 @@ export async function lostStateConflicts(
     );
   }
   return conflicts;
-}
-
-/** Whether its step gains an operator that starts empty, and that no backfill can fill. */
-function isReplacedByEmpty({ matches }: Matching, { names: [name] }: StoredOperator): boolean {
-  return matches.some(({ old, next }) => !old && sameName(next.step, name) && !isRebuildable(next));
 }
 
 function whyLost(

@@ -18,9 +18,6 @@ import {
 } from './stored-operators.ts';
 import { upstreamOf } from './upstream.ts';
 
-/** When a renamed step is split, an operator this similar may stay under the step's earlier name. */
-const MIN_SIMILARITY_TO_STAY = 0.5;
-
 export interface OperatorMatch {
   readonly next: StatefulOperation;
   /** Undefined when it starts empty. */
@@ -152,26 +149,17 @@ function pairUp(
   const candidates = stored
     .filter(({ discardedWith }) => discardedWith !== 'step')
     .flatMap((each) =>
-      each.names.flatMap((name, age) =>
-        operatorsOf(plan, name)
-          .filter((next) => familyOf(next) === familyOf(each.node))
-          .map((next) => {
-            const score =
-              Number(isIdentical(each, next)) +
-              similarity(traitsOf(old, each.node), traitsOf(plan, next));
-            return { each, next, age, score };
-          }),
-      ),
-    )
-    .filter(
-      ({ each, age, score }) =>
-        age === 0 ||
-        (score >= MIN_SIMILARITY_TO_STAY && operatorsOf(old, each.node.step).length > 1),
+      operatorsOf(plan, each.names[0])
+        .filter((next) => familyOf(next) === familyOf(each.node))
+        .map((next) => {
+          const score =
+            Number(isIdentical(each, next)) +
+            similarity(traitsOf(old, each.node), traitsOf(plan, next));
+          return { each, next, score };
+        }),
     )
     // A step that is renamed onto another's name chooses before the one that had the name.
-    .sort(
-      (a, b) => a.age - b.age || b.each.names.length - a.each.names.length || b.score - a.score,
-    );
+    .sort((a, b) => b.each.names.length - a.each.names.length || b.score - a.score);
   const pairs = new Map<StatefulOperation, StoredOperator>();
   for (const { each, next } of [...identical, ...candidates])
     if (!pairs.has(next) && ![...pairs.values()].includes(each)) pairs.set(next, each);

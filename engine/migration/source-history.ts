@@ -12,7 +12,7 @@ import { findNamed, sameName } from '../sql/columns.ts';
 import type { Matching } from './matching.ts';
 import { isAmong, type MigrationContext, type OperatorMigration } from './operator-migration.ts';
 import type { Conflict } from './refusal.ts';
-import type { StoredOperator } from './stored-operators.ts';
+import { isRebuildable, type StoredOperator } from './stored-operators.ts';
 import { inputsOf, upstreamOf } from './upstream.ts';
 
 /** For an operator that takes over stored state. `keep` of the source's name accepts either fault. */
@@ -48,20 +48,25 @@ export function checkSourceHistory(
 }
 
 /**
- * Refuses a step that keeps its state, if a backfill would fill it from an operator that starts empty on a
- * stream. That would replace whole results by partial ones.
+ * Refuses a change under which a step that has state would get its result from an operator that starts empty
+ * on a stream, by a backfill or in place of one. That would replace whole results by partial ones.
  */
 export function emptyInputConflicts(context: MigrationContext, matching: Matching): Conflict[] {
   const { matches, stored } = matching;
   const storedIn = (step: string): StoredOperator[] =>
     stored.filter(({ names: [name] }) => sameName(name, step));
   const isKept = (operator: StoredOperator): boolean => matches.some(({ old }) => old === operator);
-  // A step that loses any stored operator is refused for that, or has an entry that accepts it.
-  const losesNothing = (step: string): boolean => storedIn(step).every(isKept);
+  // A step that loses other state than a backfill can make is refused for that, or has an entry for it.
+  const losesNothing = (step: string): boolean =>
+    storedIn(step).every(
+      (each) => !each.discardedWith && (isKept(each) || isRebuildable(each.node)),
+    );
   const empty = matches.filter(({ old, next }) => !old && losesNothing(next.step));
   return matches.flatMap(({ next }) => {
     const { step } = next;
-    if (!isChanging(next) || storedIn(step).length === 0 || !losesNothing(step)) return [];
+    const own = storedIn(step);
+    if (own.length === 0 || !losesNothing(step) || (!isChanging(next) && own.every(isKept)))
+      return [];
     const origins = backfillOrigins(context.plan, next);
     return empty.flatMap(({ next: origin }): Conflict[] => {
       const lacking = (origins.includes(origin) ? streamsOf(context.plan, origin) : [])

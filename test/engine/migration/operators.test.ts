@@ -2,7 +2,7 @@
 import { expect, test } from 'vitest';
 import { parseSpec } from '../../../crds/parse.ts';
 import { describeChange } from '../../../engine/migration/describe.ts';
-import { sorted, TestQuery } from '../../support/query.ts';
+import { TestQuery } from '../../support/query.ts';
 import { changeOf, listsIn, pasted, planOf, refusalOf, specWith } from './changes.ts';
 
 const UNIQUE = 'SELECT DISTINCT k, n FROM a';
@@ -32,20 +32,20 @@ test.for([
   ['an aggregate that is discarded after a DISTINCT', NESTED, spec(NESTED, { step: 's#2', discard: true }), 3],
   ['a whole step that is discarded', NESTED, spec(NESTED, { step: 's', discard: true }), 5],
   ['two steps that become one', APART, spec(NESTED, { step: 's', renamedFrom: '_unique' }), 6],
-  ['a step that is split in two', NESTED, spec(APART, { step: '_unique', renamedFrom: 's' }), 6],
+  ['a step that is split in two', NESTED, spec(APART, { step: 's', rebuild: true }), 6],
   ['a set of a column that one operator has', NESTED, spec(NESTED, { step: 's', set: { total: 'total * 10' } }), 33],
 ])('after %s, the totals go on from the state that is left', async ([, before, after, total]) => {
   const query = new TestQuery(spec(before));
   await query.feed({ a: rowsOf(1, 2) });
   query.spec = after;
-  expect(sorted(await query.feed({ a: rowsOf(2, 3, 3) }))).toEqual([{ k: 'p', total }]);
+  expect((await query.feed({ a: rowsOf(2, 3, 3) })).at(-1)).toEqual({ k: 'p', total });
 });
 
 // prettier-ignore
 test.for([
   ['an operator that is removed', NESTED, spec(ALONE), /step s#1 \(deduplicate\): the step no longer has this operator/, [{ step: 's#1', discard: true }]],
   ['two steps that become one', APART, spec(NESTED), /step _unique: it is gone.*Rename it if it is now s/, [{ step: 's', renamedFrom: '_unique' }]],
-  ['a step that is split in two', NESTED, spec(APART), /step s#1 .*Rename it if it is now _unique/, [{ step: '_unique', renamedFrom: 's' }]],
+  ['a step that is split in two', NESTED, spec(APART), /step s#1 .*no longer has this operator[^]*rebuild: true/, [{ step: 's#1', discard: true }]],
   ['a step that is renamed', NESTED, spec({ t: NESTED.s }), /step s#2 \(aggregate\): it is gone/, [{ step: 't', renamedFrom: 's' }]],
   ['a new key that the other operator has already', NESTED, spec({ s: totalsOver(`(${UNIQUE})`, 'k, n') }), /step s#2 \(aggregate\): n is a new key/, [{ step: 's#2', set: { n: 'NULL' } }]],
   ['an entry for a column that no operator has', NESTED, spec(NESTED, { step: 's', set: { z: '1' } }), /cannot set z: in this step, it can set k, n, total/, []],

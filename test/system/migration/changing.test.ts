@@ -186,7 +186,7 @@ test.for([
   ['another order of a top-N', spec(BEST), spec(BEST.replace('n LIMIT', 'n DESC LIMIT')), /only the rows in its first places/],
   ['a longer age', spec(RECENT), spec(RECENT.replace('1 HOUR', '2 HOUR')), /condition on the clock changes/],
   ['a stream that is no longer joined', spec(JOINED), spec('SELECT n, k FROM t'), /would be lost/],
-  ['a join to a stream in place of an operator over a table', spec(TOTALS), spec(TOTALS.replace('FROM t', 'FROM t JOIN (SELECT id FROM s) USING (id)').replace('sum(n)', 'max(n)')), /would lack the rows that came before/],
+  ['a join to a stream in place of an operator over a table', spec(TOTALS), spec(TOTALS.replace('FROM t', 'FROM t JOIN (SELECT id FROM s) USING (id)').replace('sum(n)', 'max(n)')), /lacks the rows of s so far/],
   ['another primary key', spec(TOTALS), spec(TOTALS, { t: { primaryKey: ['k'] } }), /source t: its primaryKey changes/],
   ['an envelope', spec(TOTALS), spec(TOTALS, { t: { envelope: 'debezium' } }), /source t: its envelope changes/],
 ])('%s is refused, with entries that work when pasted', async ([, before, after, cause]) => {
