@@ -20,6 +20,8 @@ export function checkSameKey(old: Sink, next: Sink): void {
   });
   // A topic that is only a log of rows has nothing to match by their keys.
   if (before === after || (kafka && old.mode !== 'mirror' && next.mode !== 'mirror')) return;
+  // A table that had no key may have the index already. The driver asks Postgres before the switch.
+  if (postgres && before === '') return;
   const cause = `keyBy changes from [${before}] to [${after}]`;
   const loss =
     next.mode === 'mirror'
@@ -48,7 +50,7 @@ function statementsFor(written: string, old: Sink, next: Sink): string {
   const name = qualified(schema, table);
   const [oldKey, key] = [keyColumnsOf(old).map(nameOf), keyColumnsOf(next)];
   const alter = rekeySql(name, {
-    constraints: oldKey.length > 0 ? [`${table}_pkey`, `${table}_${oldKey.join('_')}_key`] : [],
+    constraints: [`${table}_pkey`, `${table}_${oldKey.join('_')}_key`],
     oldKey,
     added: key.filter((column) => !findNamed(old.columns, column.name)),
     key: key.map(nameOf),
