@@ -19,6 +19,8 @@ export function rekeySql(table: string, { constraints, oldKey, added, key }: Rek
     ...oldKey.map((name) => `ALTER ${quoteName(name)} DROP NOT NULL`),
     ...added.map(({ name, type }) => `ADD IF NOT EXISTS ${quoteName(name)} ${postgresType(type)}`),
     ...(key.length > 0 ? [`ADD UNIQUE (${quoteNames(key)})`] : []),
+    // A table in a publication takes no update or delete without a replica identity, which its primary key was.
+    ...(constraints.length > 0 ? ['REPLICA IDENTITY FULL'] : []),
   ];
   return `ALTER TABLE ${table} ${changes.join(', ')}`;
 }

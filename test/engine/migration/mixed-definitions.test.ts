@@ -53,7 +53,7 @@ test.for([
   ['layout, aliases and the order of conditions', where("n > 0 AND g = 'x'"), one("select x.K as key, SUM(x.n) as s from a x -- mended\nwhere 'x' = g and (x.n > 0) group by 1")],
   ['a filter that moves into an earlier step', where('n > 0'), after('FROM a WHERE n > 0')],
   ['a column of an earlier step that nothing uses', after('SELECT k, n FROM a'), after('SELECT n + 1 AS m, k, n FROM a')],
-  ['a condition on the result', one(TOTALS), one(`${TOTALS} HAVING total > 1`)],
+  ['a condition on the result', one(TOTALS), one(`${TOTALS} HAVING total > 1`, { mode: 'complete' })],
   ['a renamed step and table', lookup('towns', 'old.json'), specWith({ t: lookup('cities', 'old.json', 'c').steps[0].sql }, { tables: lookup('cities', 'old.json').tables, migrations: [{ id: 'x', step: 't', renamedFrom: 's' }] })],
   ["a source's limits", source({}), source({ maxRowsPerTrigger: 5 })],
   ['totals that a set converts', after('SELECT k, n FROM a'), after(CENTS, TOTALS, { migrations: [{ id: 'x', step: 's', set: { total: 'total * 100' } }] })],
