@@ -11,7 +11,7 @@ import { countedRewrite } from './counted-rows.ts';
 import type { OperatorChange } from './operator-change.ts';
 import type { MigrationContext } from './operator-migration.ts';
 import { changeRefused } from './refusal.ts';
-import { checkSameKey, retypedKey } from './sink-keys.ts';
+import { checkSameKey, rekeyed } from './sink-keys.ts';
 import { isSinkCopy } from './stored-operators.ts';
 import type { TableRewrite } from './table-rewrite.ts';
 import { upstreamOf } from './upstream.ts';
@@ -83,7 +83,7 @@ async function changeSink(
   }
   if (!node) return startEmpty(next);
   const fits = keepsColumns && !isRekeyed && !context.hashIsStale;
-  const rewrite = fits ? undefined : [await copyRewrite(context, stored, node)];
+  const rewrite = fits ? undefined : [await copyRewrite(context, stored, node, next)];
   // A new address may be that of the same server, so a mirror still deletes the keys that have left.
   const resends = mode === 'mirror' && (!keepsColumns || hasMoved || isRewritten(old.spec, spec));
   return { name, operator: { node, stored, rewrite, notes: [] }, resends };
@@ -94,6 +94,7 @@ async function copyRewrite(
   context: MigrationContext,
   stored: Materialize,
   node: Materialize,
+  sink: Sink,
 ): Promise<TableRewrite> {
   const [[storedInput], [input]] = [stored.inputs, node.inputs];
   const values: [string, string][] = [];
@@ -101,10 +102,7 @@ async function copyRewrite(
     const old = findNamed(stored.columns, name);
     const holds = old && (await isWidened(context.sandbox, old.type, type));
     if (old && !holds && findNamed(input.keys, name))
-      throw retypedKey(
-        node.sink,
-        `${name} changes from ${plainType(old.type)} to ${plainType(type)}`,
-      );
+      throw rekeyed(sink, `${name} changes from ${plainType(old.type)} to ${plainType(type)}`);
     const sql = holds ? widenedSql(quoteName(old.name), old.type, type) : `NULL::${type}`;
     values.push([quoteName(name), sql]);
   }

@@ -184,10 +184,10 @@ test.for([
 
     // Planning cannot tell whether the SQL has been run, but Postgres can.
     query.spec.sinks[0].name = 'renamed';
-    expect(await refusalOf(query.run())).toMatch(/has another key.*: ALTER TABLE/);
+    const [, inPlace] = /has another key.*: (ALTER TABLE.*)/.exec(await refusalOf(query.run()));
     expect((await query.lastCommit()).plan).toEqual(plan);
 
-    await postgres.query(refusal.split('\n').at(-1));
+    await postgres.query(name === 'mirror' ? refusal.split('\n').at(-1) : inPlace);
     await query.feed(pairs({ b: 2 }));
     expect(await table(name)).toEqual(['a=1', 'b=2']);
   },

@@ -1,9 +1,9 @@
 // Whether a table has the unique index that upserts by `keyBy` need, and what to run if it has not.
 import { type Client, DatabaseError } from 'pg';
 import type { Column } from '../../sql/columns.ts';
-import { quoteNames } from '../../sql/quote.ts';
-import { rekeySql } from './rekey.ts';
+import { quoteName, quoteNames } from '../../sql/quote.ts';
 import { findColumn, type Target } from './target.ts';
+import { postgresType } from './types.ts';
 
 export const NO_MATCHING_INDEX = '42P10';
 
@@ -28,16 +28,23 @@ export async function canUpsert(
   }
 }
 
+/** The new key is UNIQUE and no primary key, since a column that it adds is null in the rows so far. */
 export function keyAdvice(target: Target, keys: readonly Column[]): string {
-  const { table, primaryKey, columns = [] } = target;
-  const oldKey = columns.filter(({ isInPrimaryKey }) => isInPrimaryKey);
-  // A primary key that Postgres fills in, such as a serial number, is in no upsert's way.
-  const drops = primaryKey !== undefined && !oldKey.some(({ hasDefault }) => hasDefault);
-  const statement = rekeySql(table, {
-    constraints: drops ? [primaryKey] : [],
-    oldKey: drops ? oldKey.map(({ name }) => name) : [],
-    added: keys.filter((key) => !findColumn(target, key)),
-    key: keys.map((key) => findColumn(target, key)?.name ?? key.name),
-  });
-  return `Add a primary key or unique index on the columns of postgres.keyBy, after deleting any rows that should not stay: ${statement}`;
+  const names = keys.map((key) => findColumn(target, key)?.name ?? key.name);
+  // A constraint on a part of the new key would refuse rows that differ in the rest.
+  const old = target.keys.filter(
+    ({ name, columns }) =>
+      name === target.primaryKey || columns.every((each) => names.includes(each)),
+  );
+  const oldColumns = new Set(old.flatMap(({ columns }) => columns));
+  const added = keys.filter((key) => !findColumn(target, key));
+  const changes = [
+    ...old.map(({ name }) => `DROP CONSTRAINT ${quoteName(name)}`),
+    ...[...oldColumns].map((name) => `ALTER ${quoteName(name)} DROP NOT NULL`),
+    ...added.map(({ name, type }) => `ADD ${quoteName(name)} ${postgresType(type)}`),
+    `ADD UNIQUE (${quoteNames(names)})`,
+    // A table in a publication takes no update or delete without a replica identity, which its primary key was.
+    ...(old.length > 0 ? ['REPLICA IDENTITY FULL'] : []),
+  ];
+  return `Add a primary key or unique index on the columns of postgres.keyBy, after deleting any rows that should not stay: ALTER TABLE ${target.table} ${changes.join(', ')}`;
 }

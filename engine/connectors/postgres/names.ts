@@ -1,7 +1,6 @@
 // What tables and columns are called in Postgres.
 import { invalidSpec } from '../../errors.ts';
 import { foldName } from '../../sql/columns.ts';
-import { quoteName } from '../../sql/quote.ts';
 
 export interface TableName {
   /** Undefined for the one that the search path gives. */
@@ -19,11 +18,6 @@ export function parseTableName(text: string): TableName {
   const [, schema, table] = TABLE_NAME.exec(text.trim()) ?? [];
   if (table === undefined) throw invalidSpec('postgres.table must be TABLE or SCHEMA.TABLE');
   return { schema: schema && unquoted(schema), table: unquoted(table) };
-}
-
-/** The name as SQL. Postgres quotes names as DuckDB does. */
-export function qualified(schema: string | undefined, table: string): string {
-  return schema === undefined ? quoteName(table) : `${quoteName(schema)}.${quoteName(table)}`;
 }
 
 function unquoted(part: string): string {

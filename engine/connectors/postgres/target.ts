@@ -4,7 +4,7 @@ import { type Client, DatabaseError, escapeLiteral } from 'pg';
 import { WeirError } from '../../errors.ts';
 import { type Column, findNamed } from '../../sql/columns.ts';
 import { quoteName, quoteNames } from '../../sql/quote.ts';
-import { qualified, type TableName } from './names.ts';
+import type { TableName } from './names.ts';
 import { valueSettings } from './session.ts';
 import { firstOccurrence, zoneName } from './time.ts';
 import { isFloatType, isNumberType, postgresType, TIMESTAMPTZ, widerType } from './types.ts';
@@ -22,6 +22,8 @@ export interface Target {
   readonly primaryKey: string | undefined;
   /** Whether Weir made that key, and so may replace it with one that takes nulls. */
   readonly hasOwnKey: boolean;
+  /** Its primary key and UNIQUE constraints, but for those with a column that has a default. */
+  readonly keys: readonly { readonly name: string; readonly columns: readonly string[] }[];
   /** The time zone of its `timestamp` and `date` columns. */
   readonly timeZone: string;
 }
@@ -33,8 +35,6 @@ interface TableColumn extends Column {
   readonly isArray: boolean;
   readonly isComposite: boolean;
   readonly comment: string | null;
-  readonly isInPrimaryKey: boolean;
-  readonly hasDefault: boolean;
 }
 
 /** An output column, and the table's column that takes it. */
@@ -65,9 +65,7 @@ const ADVICE = new Map([
 
 const COLUMNS_SQL = `SELECT json_agg(json_build_object(
     'name', attname, 'type', format_type(atttypid, atttypmod), 'base', base, 'isArray', is_array,
-    'isComposite', typtype = 'c', 'comment', col_description(attrelid, attnum),
-    'hasDefault', atthasdef OR attidentity <> '', 'isInPrimaryKey', EXISTS (
-      SELECT FROM pg_constraint WHERE conrelid = id AND contype = 'p' AND attnum = ANY (conkey))))
+    'isComposite', typtype = 'c', 'comment', col_description(attrelid, attnum)))
   FROM pg_attribute, LATERAL (
     WITH RECURSIVE layer(depth, type, modifier, is_array) AS (
       SELECT 0, atttypid, atttypmod, false
@@ -80,6 +78,13 @@ const COLUMNS_SQL = `SELECT json_agg(json_build_object(
   ) AS innermost
   WHERE attrelid = id AND attnum > 0 AND NOT attisdropped`;
 
+const KEYS_SQL = `SELECT json_agg(key) FROM (
+    SELECT conname AS name, array_agg(attname) AS columns
+    FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
+    WHERE conrelid = id AND contype IN ('p', 'u')
+    GROUP BY conname HAVING NOT bool_or(atthasdef OR attidentity <> '')
+  ) AS key`;
+
 export async function findTarget(
   client: Client,
   { schema, table }: TableName,
@@ -89,6 +94,7 @@ export async function findTarget(
     schema: string | null;
     has_markers: boolean;
     columns: TableColumn[] | null;
+    keys: Target['keys'] | null;
     primary_key: string | null;
     key_comment: string | null;
   }>(
@@ -97,7 +103,7 @@ export async function findTarget(
          SELECT nspname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
          WHERE pg_class.oid = to_regclass($1)), current_schema()) AS schema)
      SELECT schema, to_regclass(quote_ident(schema) || '.${MARKERS}') IS NOT NULL AS has_markers,
-       (${COLUMNS_SQL}) AS columns,
+       (${COLUMNS_SQL}) AS columns, (${KEYS_SQL}) AS keys,
        (SELECT conname FROM pg_constraint WHERE conrelid = id AND contype = 'p') AS primary_key,
        (SELECT obj_description(oid, 'pg_constraint') FROM pg_constraint WHERE conrelid = id AND contype = 'p') AS key_comment
      FROM found`,
@@ -112,6 +118,7 @@ export async function findTarget(
     hasMarkers: found?.has_markers ?? false,
     columns: found?.columns ?? undefined,
     primaryKey: found?.primary_key ?? undefined,
+    keys: found?.keys ?? [],
     hasOwnKey: found?.key_comment === OWN_KEY,
     timeZone,
   };
@@ -245,4 +252,8 @@ export function mapColumns(
 
 export function findColumn({ columns = [] }: Target, { name }: Column): TableColumn | undefined {
   return columns.find((column) => column.name === name) ?? findNamed(columns, name);
+}
+
+function qualified(schema: string | undefined, table: string): string {
+  return schema === undefined ? quoteName(table) : `${quoteName(schema)}.${quoteName(table)}`;
 }

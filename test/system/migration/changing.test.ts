@@ -132,7 +132,7 @@ test('a mirror equals the result after a set, a new column, a new destination, a
 test('a change of keyBy is refused, unless the destination changes with it', async () => {
   const keyed = (...sink) => spec('FROM t', { sinks: [mirror(...sink)] });
   expect(await refusalOf(changeOf(keyed('p', ['id']), keyed('p', ['id', 'k'])))).toMatch(
-    /keyBy changes from \[id\] to \[id, k\].*Point the sink at another/,
+    /keyBy changes from \[id\] to \[id, k\][^]*Point the sink at another/,
   );
   expect(await described(keyed('p', ['id']), keyed('q', ['id', 'k']))).toMatch(
     /sink mirror: gets the whole result/,
