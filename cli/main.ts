@@ -54,6 +54,7 @@ withLocationFlags(program.command('plan'))
   .description('Shows what applying a manifest would do to the stored state, and changes nothing.')
   .argument('<file>', 'a manifest with a StreamingQuery')
   .option('--from <file>', 'compares with this older manifest, and reaches no checkpoint')
+  .option('--preview', 'makes the change on a copy, and shows the rows that sinks would get')
   .action(async (file, options) => (await import('./plan.ts')).plan(file, options));
 
 addManageCommands(program);

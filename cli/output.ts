@@ -39,12 +39,16 @@ export async function printList<T>(
 }
 
 export function printRows(rows: readonly (readonly Cell[])[]): Promise<void> {
+  return print(formatRows(rows));
+}
+
+export function formatRows(rows: readonly (readonly Cell[])[]): string {
   const texts = rows.map((row) => row.map((cell) => plain(String(cell ?? '-'))));
   const widths = (texts[0] ?? []).map((_, index) =>
     texts.reduce((width, row) => Math.max(width, row[index]?.length ?? 0), 0),
   );
   const lines = texts.map((row) => row.map((text, i) => text.padEnd(widths[i] ?? 0)).join('   '));
-  return print(lines.map((line) => `${line.trimEnd()}\n`).join(''));
+  return lines.map((line) => `${line.trimEnd()}\n`).join('');
 }
 
 export function say(message: string): void {

@@ -2,6 +2,8 @@
 import type { SecretRef } from '../../crds/fields.ts';
 import type { Durability } from '../../crds/streaming-query.ts';
 import type { Log } from '../log.ts';
+import type { Sink } from './sink.ts';
+import type { Source } from './source.ts';
 
 export interface ConnectorContext {
   /** What relative paths start from. */
@@ -23,6 +25,10 @@ export interface ConnectorContext {
   readonly terminal: boolean;
   /** Whether files are samples, whose records hold `_key` and other metadata as fields. */
   readonly sampled?: boolean;
+  /** For a preview: wraps each source that the driver plans batches from. */
+  readonly wrapSource?: (source: Source) => Source;
+  /** For a preview: takes the place of every sink, so that no destination is reached. */
+  readonly sinkFor?: (name: string) => Sink;
   readonly nowMs: () => number;
   readonly log: Log;
 }

@@ -20,6 +20,7 @@ export async function openSink(
   spec: DestinationSpec,
   context: ConnectorContext,
 ): Promise<Sink> {
+  if (context.sinkFor) return context.sinkFor(name);
   if (spec.file) return new FileSink(name, resolve(context.folder, spec.file.path), layoutOf(spec));
   if (spec.redis) {
     const { RedisSink } = await import('./redis/sink/sink.ts');

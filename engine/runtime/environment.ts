@@ -11,7 +11,7 @@ export interface Environment extends Omit<ConnectorContext, 'timeZone' | 'durabi
   readonly observer?: Observer;
   /** What a spec without `checkpoint.durability` gets. Default: fsync. */
   readonly defaultDurability?: Durability;
-  /** Where to deliver a sink's output, in place of its own destination. For `weir test`. */
+  /** Where to deliver a sink's output, in place of its own destination. For `weir test` and a preview. */
   readonly destinationFor?: (sink: string) => DestinationSpec;
   /** How long a task may take at first. */
   readonly taskDeadlineMs?: number;

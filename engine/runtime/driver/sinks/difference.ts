@@ -142,7 +142,11 @@ function differenceSql(
 }
 
 /** A SELECT of the rows that the sink holds, with their counts. */
-function heldSql({ kind, columns }: HeldRows, table: string, key: Difference['key']): string {
+export function heldSql(
+  { kind, columns }: HeldRows,
+  table: string,
+  key: Difference['key'],
+): string {
   const keys = columns.filter(({ name }) => key && findNamed(key.map(asNamed), name));
   // To SQL, -0.0 and 0.0 are one key, which is written as 0.0.
   const values = columns.map((column) => {

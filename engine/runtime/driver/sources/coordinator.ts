@@ -190,7 +190,8 @@ export class SourceCoordinator {
     record: SourceRecord,
   ): Promise<SourceEnumerator> {
     const ledger = await readLedger(this.#checkpoint, record.ledger);
-    const open = (): Promise<Source> => openSource(spec, columns, this.#context);
+    const { wrapSource } = this.#context;
+    const open = (): Promise<Source> => openSource(spec, columns, this.#context).then(wrapSource);
     const enumerator = new SourceEnumerator(spec, await open(), ledger, open);
     this.#enumerators.set(spec.name, enumerator);
     return enumerator;

@@ -70,7 +70,7 @@ function deletesOf(held: HeldRows): Difference {
   return { columns: held.columns, key: undefined, before: [held], after: undefined, isWhole: true };
 }
 
-function heldBy(node: Materialize | SinkLog, records: readonly OperatorRecord[]): HeldRows {
+export function heldBy(node: Materialize | SinkLog, records: readonly OperatorRecord[]): HeldRows {
   const storage = findNamed(records, node.id)?.storage ?? '';
   return {
     table: storedName(storage, operatorFor(node).tables[0]?.name ?? ''),
