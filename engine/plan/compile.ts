@@ -216,7 +216,7 @@ async function buildSource(
   await builder.catalog.create(name, [...columns, ...CARRIED_COLUMNS]);
   const records = { name, step: name, columns, stage: 0, inOrder: true };
   if (!root.primaryKey) return { relation: records };
-  return buildUpsert(builder, root, planned, records, demands.get(planned));
+  return buildUpsert(builder, root, records, demands.get(planned));
 }
 
 function checkTtl(operations: readonly Operation[]): void {

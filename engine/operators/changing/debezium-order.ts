@@ -19,11 +19,13 @@ export const IS_LIVE = '"#live"';
 
 export const VERSION = '"#version"';
 /** Whether the key's last event was a replay. A tombstone has no version, and shares that event's fate. */
-const IN_REPLAY = '"#in replay"';
+export const IN_REPLAY = '"#in replay"';
 const DELETED_AT = '"#deleted at"';
-const ABSENT = quoteName(UNAVAILABLE);
+export const ABSENT = quoteName(UNAVAILABLE);
 
-export const REPLAY_COLUMNS = [VERSION, IN_REPLAY];
+const REPLAY_COLUMNS = [VERSION, IN_REPLAY];
+
+export const [DELETED, TRUNCATED] = ['deleted', 'truncated'];
 
 const DELETED_KEY_TTL_US = 7 * 24 * 3600 * 1e6;
 
@@ -32,7 +34,7 @@ export const VERSIONED_EVENT = `
   CASE WHEN ${quoteName(LSN)} IS NOT NULL THEN {
     'time': coalesce(${quoteName(COMMIT_TIME)}, 0), 'commit': coalesce(${quoteName(COMMIT_LSN)}, 0),
     'lsn': ${quoteName(LSN)}, 'streamed': ${quoteName(OP)} <> 'r'
-  } END AS ${VERSION}, false AS ${IN_REPLAY}, ${ABSENT}`;
+  } END AS ${VERSION}, ${ABSENT}`;
 
 /**
  * Whether one version is surely older than another. The time and the last commit have to agree with
@@ -50,8 +52,11 @@ export function debeziumTables({ inputs: [{ keys }] }: Upsert): StateTable[] {
     expiresBy: undefined,
   });
   return [
-    table('deleted', list(namesOf(keys), HASH, REPLAY_COLUMNS, `0::BIGINT AS ${DELETED_AT}`)),
-    table('truncated', list(HASH, VERSION)),
+    table(
+      DELETED,
+      list(namesOf(keys), HASH, VERSION, `false AS ${IN_REPLAY}, 0::BIGINT AS ${DELETED_AT}`),
+    ),
+    table(TRUNCATED, list(HASH, VERSION)),
   ];
 }
 
@@ -59,22 +64,6 @@ export interface Needs {
   readonly hasTruncate: boolean;
   /** The columns for which some event has no value. */
   readonly unavailable: readonly Column[];
-}
-
-/** Undefined if each key's last event simply wins. */
-export async function needsOfBatch(
-  { columns }: Upsert,
-  { connection, inputs: [events] }: ReduceContext,
-): Promise<Needs | undefined> {
-  const kinds = await connection.rows(`
-    SELECT DISTINCT ${KIND} = 't' AS truncates, ${ABSENT} AS absent FROM ${events}
-    WHERE ${VERSION} IS NOT NULL OR ${KIND} IN ('t', 'tombstone') OR ${ABSENT} IS NOT NULL`);
-  if (kinds.length === 0) return undefined;
-  const names = new Set(kinds.flatMap(({ absent }) => JSON.parse(String(absent ?? '[]'))));
-  return {
-    hasTruncate: kinds.some(({ truncates }) => truncates),
-    unavailable: columns.filter(({ name }) => names.has(name)),
-  };
 }
 
 /**
@@ -89,7 +78,7 @@ export async function resolveEvents(
 ): Promise<Record<'latest' | 'applied', string>> {
   const [events = ''] = context.inputs;
   const key = list(namesOf(node.inputs[0].keys));
-  const [deleted, truncated] = [context.state('deleted'), context.state('truncated')];
+  const [deleted, truncated] = [context.state(DELETED), context.state(TRUNCATED)];
   const deletedKeys = `(FROM (FROM ${deleted} WHERE ${HASH} IN (SELECT ${HASH} FROM ${events})) SEMI JOIN ${events} USING (${key}))`;
   // What is stored counts as events that came before the batch's own.
   const withRows = `
@@ -122,7 +111,7 @@ export async function resolveEvents(
      QUALIFY ${SEQUENCE} = max(${SEQUENCE}) OVER (PARTITION BY ${key})`,
   );
 
-  await context.change('deleted', {
+  await context.change(DELETED, {
     remove: `SELECT ${ID}, ${HASH} FROM ${deletedKeys}
       UNION SELECT ${ID}, ${HASH} FROM ${deleted} WHERE ${DELETED_AT} < ${context.clockUs - DELETED_KEY_TTL_US}`,
     add: `SELECT ${list(key, HASH, REPLAY_COLUMNS)}, ${context.clockUs}::BIGINT AS ${DELETED_AT}
@@ -130,7 +119,7 @@ export async function resolveEvents(
   });
   if (hasTruncate) {
     const newest = `SELECT ${HASH}, max(${VERSION}) AS ${VERSION} ${newTruncates} AND ${VERSION} IS NOT NULL GROUP BY ${HASH}`;
-    await context.change('truncated', {
+    await context.change(TRUNCATED, {
       remove: `FROM ${truncated} SEMI JOIN (${newest}) USING (${HASH})`,
       add: newest,
     });

@@ -3,12 +3,14 @@
 //
 // Stores a row for each group: its count of rows, and for each measure a count of values and a sum.
 // Forgets a group when its last row is taken back. A global aggregate always has its one row.
-import type { LinearAggregate, LinearMeasure } from '../../plan/plan.ts';
+import { type LinearAggregate, type LinearMeasure, RETRACT } from '../../plan/plan.ts';
 import { quoteName, quoteText } from '../../sql/quote.ts';
 import { scaleOf } from '../../sql/types.ts';
 import { HASH, ID } from '../../state/rows.ts';
-import { list, namesOf, type Operator } from '../operator.ts';
-import { AFTER, BEFORE, COUNT, emitCounts, WEIGHT, WEIGHT_OF_ROW } from './z-set.ts';
+import { carried, list, namesOf, type Operator, type ReduceContext } from '../operator.ts';
+import { COUNT, INSERTED, KEPT, WEIGHT, WEIGHT_OF_ROW } from './z-set.ts';
+
+const GROUP_MODES = '"#group modes"';
 
 /** One of the numbers that a group keeps: its column, its type, and the SQL that totals weighted rows. */
 type Total = readonly [column: string, type: string, sql: string];
@@ -21,8 +23,19 @@ export function linearAggregateOperator(node: LinearAggregate): Operator {
     HASH,
     totals.map(([column]) => column),
   );
-  const results = (groups: string, before: number, after: number): string =>
-    `SELECT ${list(keys, node.measures.map(resultOf), `${before} AS ${BEFORE}`, `${after} AS ${AFTER}`)} FROM ${groups}`;
+  const results = list(keys, node.measures.map(resultOf));
+  /** `parts` are FROM items of groups, each with the modes that it is emitted in. */
+  const emit = (
+    context: ReduceContext,
+    parts: readonly (readonly [string, number])[],
+  ): Promise<void> => {
+    const selects = parts.map(
+      ([groups, modes]) => `SELECT *, ${modes} AS ${GROUP_MODES} FROM ${groups}`,
+    );
+    return context.emit(
+      `SELECT ${list(results, carried(context.position, GROUP_MODES))} FROM (${selects.join(' UNION ALL BY NAME ')})`,
+    );
+  };
 
   return {
     tables: [
@@ -47,11 +60,7 @@ export function linearAggregateOperator(node: LinearAggregate): Operator {
       const isBackfill = context.readsWhole(0);
       const groups = context.state('groups');
       if (!isBackfill && context.isEmpty(partials))
-        return emitCounts(
-          context,
-          node.columns,
-          context.emitsWhole ? `(${results(groups, 1, 1)})` : undefined,
-        );
+        return context.emitsWhole ? emit(context, [[groups, KEPT]]) : context.emitNothing();
 
       const isTouched = isBackfill ? 'true' : `${HASH} IN (SELECT ${HASH} FROM ${partials})`;
       const old = await context.stage('old', `FROM ${groups} WHERE ${isTouched}`);
@@ -66,10 +75,12 @@ export function linearAggregateOperator(node: LinearAggregate): Operator {
           : `SELECT 0::UBIGINT AS ${HASH}, ${list(sums)} FROM ${rows} HAVING ${context.ownsKeyless}`,
       );
       await context.change('groups', { remove: `FROM ${old}`, add: `FROM ${merged}` });
-      const untouched =
-        context.emitsWhole && results(`${groups} ANTI JOIN ${old} USING (${ID})`, 1, 1);
-      const selects = [results(old, 1, 0), results(merged, 0, 1), untouched].filter(Boolean);
-      await emitCounts(context, node.columns, `(${selects.join(' UNION ALL ')})`);
+      const untouched = [`${groups} ANTI JOIN ${old} USING (${ID})`, KEPT] as const;
+      await emit(context, [
+        [old, RETRACT],
+        [merged, INSERTED],
+        ...(context.emitsWhole ? [untouched] : []),
+      ]);
     },
   };
 }

@@ -1,5 +1,5 @@
-// Any SQL whose output for a key depends only on that key's input rows: outer, semi and anti joins,
-// every aggregate, OVER, subqueries. With no key, the whole node is one key, on one executor.
+// Any SQL whose output for a key depends only on that key's input rows: every aggregate, OVER,
+// subqueries, as-of joins. With no key, the whole node is one key, on one executor.
 //
 // Stores its inputs and its output, by key. A top-N over append-only rows stores only its output,
 // since a row that has dropped out can never come back.
@@ -18,6 +18,7 @@ import {
   COUNT,
   countedTable,
   emitCounts,
+  hashIn,
   mapWeights,
   type Relation,
   relationOf,
@@ -106,7 +107,7 @@ async function storeInputs({ inputs }: Recompute, context: ReduceContext): Promi
     relations.push(await applyInput(context, inputTable(index), input, index));
   // SQL with no input reads only tables, which may have been refreshed.
   const isAll = context.isBackfill || context.isDue || inputs.length === 0;
-  const isTouched = isAll ? 'true' : hashIn(relations.flatMap(({ changed }) => changed ?? []));
+  const isTouched = isAll ? 'true' : hashIn(relations.map(({ changed }) => changed));
   const rows = relations.map(
     ({ columns, all }) =>
       `SELECT ${list(namesOf(columns), HASH)} FROM (SELECT *, unnest(range(${AFTER})) FROM ${all(isTouched)})`,
@@ -117,16 +118,9 @@ async function storeInputs({ inputs }: Recompute, context: ReduceContext): Promi
 /** The contenders for a top-N are the rows that it has now, and the new ones. */
 function withSurvivors({ inputs: [input] }: Recompute, context: ReduceContext): Work {
   const [arrivals = ''] = context.inputs;
-  const isTouched = context.isBackfill
-    ? 'true'
-    : hashIn(context.isEmpty(arrivals) ? [] : [arrivals]);
+  const isTouched = context.isBackfill ? 'true' : hashIn([!context.isEmpty(arrivals) && arrivals]);
   const row = list(namesOf(input?.carried ?? []), HASH);
   const survivors = `(SELECT *, unnest(range(${COUNT})) FROM ${context.state(OUTPUT)} WHERE ${isTouched})`;
   const rows = `SELECT ${row}, false AS ${quoteName(IS_NEW)} FROM ${survivors} UNION ALL SELECT ${row}, true FROM ${arrivals}`;
   return { isTouched, rows: [rows], relations: [] };
-}
-
-function hashIn(tables: readonly string[]): string | undefined {
-  const hashes = tables.map((table) => `SELECT ${HASH} FROM ${table}`).join(' UNION ALL ');
-  return hashes ? `${HASH} IN (${hashes})` : undefined;
 }

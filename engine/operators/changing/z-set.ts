@@ -64,6 +64,12 @@ export function identityOf(columns: readonly Column[]): string[] {
   ];
 }
 
+/** The condition for the rows that share a key with a row of these tables. Undefined if there is no table. */
+export function hashIn(tables: readonly (string | false | undefined)[]): string | undefined {
+  const hashes = tables.filter(Boolean).map((table) => `SELECT ${HASH} FROM ${table}`);
+  return hashes.length > 0 ? `${HASH} IN (${hashes.join(' UNION ALL ')})` : undefined;
+}
+
 /** Adds an input's weighted rows to the table that stores it. A backfill replaces what is there. */
 export function applyInput(
   context: ReduceContext,
@@ -138,26 +144,44 @@ export function rowsToEmit(context: ReduceContext, relation: Relation): string |
   return context.emitsWhole ? relation.all() : relation.changed;
 }
 
+/** The `MODES` of a row that this batch adds, and of one that is emitted only as part of the whole result. */
+export const INSERTED = INSERT | MODE_BITS.update | MODE_BITS.complete;
+export const KEPT = MODE_BITS.complete | UNCHANGED;
+
+/** A SELECT of these columns of a FROM item, as output with these modes. */
+export function outputSql(
+  { position }: ReduceContext,
+  columns: readonly Column[] | '*',
+  modes: number,
+  rows: string,
+): string {
+  return `SELECT ${list(columns === '*' ? columns : namesOf(columns), carried(position, modes))} FROM ${rows}`;
+}
+
+/** Emits the rows of those of the SELECTs that are there. */
+export function emitSelects(
+  context: ReduceContext,
+  selects: readonly (string | false | undefined)[],
+): Promise<void> {
+  const sql = selects.filter(Boolean).join(' UNION ALL ');
+  return sql ? context.emit(sql) : context.emitNothing();
+}
+
 /**
  * Emits each row of a FROM item with `BEFORE` and `AFTER` once for each copy that it gains or loses,
- * and, where the whole result is wanted, for each that stays. `order` sorts the output, and `more` is a
- * SELECT of further rows for it.
+ * and, where the whole result is wanted, for each that stays. `order` sorts the output.
  */
 export function emitCounts(
   context: ReduceContext,
   columns: readonly Column[],
   counted: string | undefined,
   order?: string,
-  more?: string,
 ): Promise<void> {
   if (!counted) return context.emitNothing();
-  const { update: updated, complete } = MODE_BITS;
-  const inserted = INSERT | updated | complete;
   const first = context.emitsWhole ? '0' : `least(${BEFORE}, ${AFTER})`;
-  const modes = `CASE WHEN "#copy" >= ${AFTER} THEN ${RETRACT} WHEN "#copy" >= ${BEFORE} THEN ${inserted} ELSE ${complete | UNCHANGED} END`;
+  const modes = `CASE WHEN "#copy" >= ${AFTER} THEN ${RETRACT} WHEN "#copy" >= ${BEFORE} THEN ${INSERTED} ELSE ${KEPT} END`;
   const position = order ? `row_number() OVER (ORDER BY ${order})` : context.position;
   return context.emit(`
     SELECT ${list(namesOf(columns), carried(position, modes))}
-    FROM (SELECT *, unnest(range(${first}, greatest(${BEFORE}, ${AFTER}))) AS "#copy" FROM ${counted})
-    ${more ? `UNION ALL ${more}` : ''}`);
+    FROM (SELECT *, unnest(range(${first}, greatest(${BEFORE}, ${AFTER}))) AS "#copy" FROM ${counted})`);
 }

@@ -1,17 +1,16 @@
 // A source with a primary key is a table. An Upsert turns its records into that table's changes.
 import { durationMs } from '../../../crds/duration.ts';
-import { columnRef } from '../../sql/build.ts';
 import { findNamed } from '../../sql/columns.ts';
 import { quoteName } from '../../sql/quote.ts';
 import type { Built } from '../build.ts';
 import type { Builder } from '../build/builder.ts';
-import { reading, type Relation } from '../build/fragment.ts';
-import { MODES, NEW_VERSION, type Upsert } from '../plan.ts';
+import type { Relation } from '../build/fragment.ts';
+import { type Key, MODES, NEW_VERSION, type Upsert } from '../plan.ts';
 import { changeColumnsOf } from '../../sql/change-columns.ts';
+import { ref } from '../tree/make.ts';
 import type { Source } from '../tree/nodes.ts';
-import { Preparation } from './preparation.ts';
 import type { Properties } from './properties.ts';
-import type { Demand, Planned } from './rule.ts';
+import type { Demand } from './rule.ts';
 import { changingBecause } from './stored-rows.ts';
 
 export function tableProperties({ spec }: Source): Properties {
@@ -21,30 +20,29 @@ export function tableProperties({ spec }: Source): Properties {
   return { ...properties, versioned: spec };
 }
 
-/** `records` has the source's columns, and then `changeColumnsOf` its spec. */
+/** `records` has the source's columns, and then `changeColumnsOf` its spec. They need no preparing transform. */
 export async function buildUpsert(
   builder: Builder,
   source: Source,
-  planned: Planned,
   records: Relation,
   demand: Demand | undefined,
 ): Promise<Built> {
   const { fields, primaryKey = [], spec } = source;
-  const changeFields = changeColumnsOf(spec).map((each) => ({ ...each, id: each.name, table: '' }));
-  const rows = reading(records, [...fields, ...changeFields]);
-  const preparation = new Preparation(builder, rows, planned);
-  const carried = preparation.addRow(fields);
-  for (const { name } of changeFields) preparation.add(name, columnRef(name));
-  preparation.markColumnsAsKeys(primaryKey);
-  const { relation, input } = await preparation.build();
+  const carried = fields.map(({ name, type }) => ({ name, type }));
+  const keys: Key[] = [];
+  for (const field of primaryKey) {
+    const { name, type } = field;
+    keys.push({ name, type, ...(await builder.lineage.identify(ref(field), source)), label: name });
+  }
+  const columns = [...carried, ...changeColumnsOf(spec)];
   const time = demand?.has('versions') ? spec.watermark : undefined;
   const operation: Upsert = {
     kind: 'upsert',
-    ...builder.operationBase(builder.newOperatorId(), [relation]),
+    ...builder.operationBase(builder.newOperatorId(), [records]),
     // The watermark without its delay is the highest event time so far, which dates a tombstone.
     watermark: time ? [{ origin: spec.name, lagUs: -durationMs(time.delay) * 1000 }] : [],
     versionedBy: time && findNamed(carried, time.column)?.name,
-    inputs: [{ ...input, carried }],
+    inputs: [{ relation: records.name, columns, keys, mode: 'append', bounds: [], carried }],
     isDebezium: spec.envelope === 'debezium',
     columns: carried,
     summary: {

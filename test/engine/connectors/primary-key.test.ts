@@ -236,6 +236,27 @@ describe("Debezium's envelope", () => {
     ]);
   });
 
+  test('a large batch is checked against stored rows, deleted keys and itself', async () => {
+    const query = table('id INTEGER, n INTEGER', { envelope: 'debezium' }, [
+      'SELECT count(*) AS c, sum(n)::INTEGER AS n FROM t',
+    ]);
+    const created = (first, lsn) =>
+      Array.from({ length: 10_000 }, (_, at) => event('c', { id: first + at, n: 1 }, lsn));
+    query.add('t', created(0, 10));
+    query.add('t', [event('d', { id: 0 }, 20), event('u', { id: 1, n: 100 }, 5)]);
+    query.add('t', [...created(10_000, 30), event('c', { id: 0, n: 100 }, 10)]);
+    query.add('t', [...created(20_000, 40), event('u', { id: 1, n: 2 }, 40)]);
+    query.add('t', [...created(30_000, 50), event('u', { id: 30_000, n: 2 }, 51)]);
+    const { rows } = await query.run();
+    expect(rows.filter(({ _change }) => _change === 'insert').map(({ c, n }) => [c, n])).toEqual([
+      [10_000, 10_000],
+      [9_999, 9_999],
+      [19_999, 19_999],
+      [29_999, 30_000],
+      [39_999, 40_001],
+    ]);
+  });
+
   test('a lower lsn is no replay after a snapshot, or in a database that was restored', async () => {
     const query = debezium('id INTEGER, n INTEGER');
     query.add('t', [
