@@ -54,7 +54,7 @@ export async function migrateChanging(
     const values = await carriedValues(migration, before.input, stream.input, title);
     if (!values) continue;
     // Another kind of join tests other conditions before it stores a row.
-    if (old.kind !== next.kind && !isSame(before))
+    if (operationOf(old) !== operationOf(next) && !isSame(before))
       migration.refuse(`its operation changes, and needs other ${title} than it has stored`);
     checkRanking(migration, old, next);
 
@@ -66,6 +66,10 @@ export async function migrateChanging(
   for (const { sources } of free)
     migration.refuse(`the rows of ${sources.join(', ')} that it has stored would be lost`);
   return fits ? undefined : tables;
+}
+
+function operationOf(node: ChangingOperation): string {
+  return node.kind === 'incrementalJoin' ? node.type : node.kind;
 }
 
 function streamsOf(plan: Plan, node: ChangingOperation): StoredStream[] {

@@ -184,6 +184,7 @@ export interface Upsert extends OperationBase {
 
 export interface IncrementalJoin extends OperationBase {
   readonly kind: 'incrementalJoin';
+  readonly type: StreamJoin['type'];
   readonly inputs: readonly [AliasedInput, AliasedInput];
   readonly condition: string;
 }
@@ -271,4 +272,9 @@ export function pairColumn(alias: string, column: string): string {
 /** Whether a join only picks among its left rows. */
 export function filtersLeft(type: StreamJoin['type']): boolean {
   return type === 'SEMI' || type === 'ANTI';
+}
+
+/** For the left and the right side, whether a join gives rows of it by themselves, outside any pair. */
+export function preservedSides(type: StreamJoin['type']): [left: boolean, right: boolean] {
+  return [type !== 'INNER' && type !== 'RIGHT', type === 'RIGHT' || type === 'FULL'];
 }
