@@ -34,3 +34,10 @@ export function withInstants(type: string): string {
 export function plainType(type: string): string {
   return type.replaceAll(INSTANT, 'TIMESTAMP');
 }
+
+/** Whether it is a decimal, or an integer whose sums DuckDB works out exactly. */
+export function isExactNumber(type: string): boolean {
+  return (
+    scaleOf(type) !== undefined || /^(U?(TINYINT|SMALLINT|INTEGER|BIGINT)|HUGEINT)$/.test(type)
+  );
+}

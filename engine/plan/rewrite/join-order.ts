@@ -1,14 +1,15 @@
 // Moves WHERE's conditions into the joins that they belong to, and orders inner joins so that each
 // has a condition. A join of streams can then shuffle by its equal keys and forget by its time bound.
+import { allOf, anyOf } from '../../sql/build.ts';
 import type { Expression } from '../../sql/syntax.ts';
-import { conjunctsOf, fingerprint } from '../../sql/tree.ts';
-import { clockReadsIn, hasSubquery, isVolatile } from '../traits.ts';
+import { conjunctsOf, expressionsIn, fingerprint } from '../../sql/tree.ts';
+import { clockReadsIn, hasSubquery, isRepeatable, isVolatile } from '../traits.ts';
 import { filter, join } from '../tree/make.ts';
 import type { Join, Rel } from '../tree/nodes.ts';
-import { idsIn, isOver, mapInputs, outerIdsOf, readsStream } from '../tree/walk.ts';
+import { idOf, idsIn, isOver, mapInputs, outerIdsOf, readsStream } from '../tree/walk.ts';
 
 /** The ids of a relation's primary key, if it has one. */
-type KeyOf = (rel: Rel) => readonly string[] | undefined;
+export type KeyOf = (rel: Rel) => readonly string[] | undefined;
 
 export function orderJoins(node: Rel, keyOf: KeyOf, conditions: readonly Expression[] = []): Rel {
   if (node.kind === 'filter' && joinsStreams(node.inputs[0])) {
@@ -38,7 +39,8 @@ export function orderJoins(node: Rel, keyOf: KeyOf, conditions: readonly Express
 
 function orderInnerJoins(root: Join, keyOf: KeyOf, filters: readonly Expression[]): Rel {
   const { relations, conditions: written } = flatten(root);
-  const pending = new Set([...written, ...filters].flatMap(withCommonFactors));
+  const tables = relations.filter((rel) => keyOf(rel));
+  const pending = new Set([...written, ...filters].flatMap((each) => withImplied(each, tables)));
   const take = (rel: Rel): Expression[] =>
     [...pending].filter((each) => isMovable(each, rel) && pending.delete(each));
 
@@ -82,14 +84,36 @@ function flatten(node: Rel): { relations: Rel[]; conditions: Expression[] } {
   };
 }
 
-/** `(a AND b) OR (a AND c)` implies `a`, which may be a join's key. */
-function withCommonFactors(condition: Expression): Expression[] {
+/**
+ * An OR, after the conditions that it implies. `(a AND b) OR (a AND c)` implies `a`, which may be a join's
+ * key. `(a AND b) OR (c AND d)` implies `a OR c`, which filters one of these tables if both read only that.
+ */
+function withImplied(condition: Expression, tables: readonly Rel[]): Expression[] {
   if (condition.class !== 'CONJUNCTION' || condition.type !== 'CONJUNCTION_OR') return [condition];
-  const [first = [], ...others] = condition.children.map(conjunctsOf);
+  const branches = condition.children.map(conjunctsOf);
   const isCommon = (factor: Expression): boolean =>
     !isVolatile(factor) &&
-    others.every((factors) => factors.some((each) => fingerprint(each) === fingerprint(factor)));
-  return [...first.filter(isCommon), condition];
+    branches.every((factors) => factors.some((each) => fingerprint(each) === fingerprint(factor)));
+  const filters = tables.flatMap(({ fields }) => {
+    const isOwn = (factor: Expression): boolean =>
+      isPlainComparison(factor) && isOver(factor, fields) && !isCommon(factor);
+    const own = branches.flatMap((factors) => allOf(factors.filter(isOwn)) ?? []);
+    return own.length === branches.length && !isOver(condition, fields) ? [anyOf(own)] : [];
+  });
+  return [...(branches[0] ?? []).filter(isCommon), ...filters, condition];
+}
+
+/** Compares a column with constants. Anything more could fail on a row that the rest of its branch keeps out. */
+function isPlainComparison(condition: Expression): boolean {
+  const isIn = condition.class === 'OPERATOR' && condition.type === 'COMPARE_IN';
+  if (!isIn && condition.class !== 'COMPARISON' && condition.class !== 'BETWEEN') return false;
+  const [, ...parts] = expressionsIn(condition);
+  return (
+    idsIn(condition).length === 1 &&
+    parts.every((part) => idOf(part) || idsIn(part).length === 0) &&
+    isRepeatable(condition) &&
+    !hasSubquery(condition)
+  );
 }
 
 function isInner({ type, isAsOf }: Join): boolean {

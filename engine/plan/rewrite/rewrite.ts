@@ -14,6 +14,6 @@ export function rewrite(definitions: readonly Definition[], newField: NewField):
   };
   return inlineCommonTables(definitions).map((definition) => ({
     ...definition,
-    root: findTopN(orderJoins(decorrelate(definition.root, newField), primaryKeyOf)),
+    root: findTopN(orderJoins(decorrelate(definition.root, newField, primaryKeyOf), primaryKeyOf)),
   }));
 }

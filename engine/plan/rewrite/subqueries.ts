@@ -8,12 +8,14 @@ import { isRepeatable } from '../traits.ts';
 import { aggregate, filter, join, project, ref } from '../tree/make.ts';
 import type { Apply, Field, Filter, Item, Join, Rel } from '../tree/nodes.ts';
 import { idOf, idsIn, isOver, mapInputs, outerIdsOf, readsStream } from '../tree/walk.ts';
+import { asJoinToGroups } from './correlated-aggregates.ts';
+import type { KeyOf } from './join-order.ts';
 
 export type NewField = (column: Column) => Field;
 
-export function decorrelate(root: Rel, newField: NewField): Rel {
-  const node = mapInputs(root, (input) => decorrelate(input, newField));
-  if (node.kind === 'apply') return asCrossJoin(node) ?? node;
+export function decorrelate(root: Rel, newField: NewField, keyOf: KeyOf): Rel {
+  const node = mapInputs(root, (input) => decorrelate(input, newField, keyOf));
+  if (node.kind === 'apply') return asCrossJoin(node) ?? asJoinToGroups(node, keyOf) ?? node;
   if (node.kind !== 'filter') return node;
   return asSemiJoin(node, newField) ?? withCorrelationOnTop(node);
 }

@@ -2,7 +2,7 @@
 // an aggregate with no measure. A floating sum is not, since subtracting from it drifts.
 import { call, NULL, TRUE } from '../../sql/build.ts';
 import type { Expression } from '../../sql/syntax.ts';
-import { scaleOf } from '../../sql/types.ts';
+import { isExactNumber, scaleOf } from '../../sql/types.ts';
 import { reading } from '../build/fragment.ts';
 import type { LinearAggregate, LinearMeasure } from '../plan.ts';
 import { isRepeatable } from '../traits.ts';
@@ -80,9 +80,8 @@ async function asLinear(
   if (name === 'count' || name === 'count_star') return { aggregate: 'count', type, value };
   if (name !== 'sum' && name !== 'avg') return undefined;
   const [argumentType = ''] = await typesOf(context, [argument]);
+  if (!isExactNumber(argumentType)) return undefined;
   const scale = scaleOf(argumentType);
-  if (scale !== undefined)
-    return { aggregate: name, sumType: `DECIMAL(38, ${scale})`, type, value };
-  const isExact = /^(U?(TINYINT|SMALLINT|INTEGER|BIGINT)|HUGEINT)$/.test(argumentType);
-  return isExact ? { aggregate: name, sumType: 'HUGEINT', type, value } : undefined;
+  const sumType = scale === undefined ? 'HUGEINT' : `DECIMAL(38, ${scale})`;
+  return { aggregate: name, sumType, type, value };
 }

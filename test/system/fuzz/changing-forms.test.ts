@@ -9,6 +9,10 @@ const QUERIES = {
     'SELECT a.id, b.n FROM a ASOF LEFT JOIN b ON a.k = b.k AND a.id >= b.id',
     'SELECT label, a.id FROM names LEFT JOIN a USING (k)',
     'SELECT count(*) AS pairs FROM a, b',
+    'SELECT count(*) AS c FROM a FULL JOIN b ON a.k = b.k AND a.n > 0 AND b.n < a.id',
+    'SELECT a.id, b.id AS other FROM a LEFT JOIN b ON a.n < b.n',
+    "SELECT a.id, b.id AS other FROM a, b WHERE a.id = b.id AND (a.k = 'x' AND b.n IN (0, 1) OR a.n BETWEEN 1 AND 3 AND b.k = 'y')",
+    "SELECT a.id, b.id AS other FROM a, b WHERE a.k = 'x' AND b.n = 1 OR b.k = 'y'",
     'SELECT a.id, top FROM a, LATERAL (SELECT n AS top FROM b WHERE b.k = a.k ORDER BY n DESC LIMIT 2)',
   ],
   aggregates: [
@@ -21,6 +25,9 @@ const QUERIES = {
   subqueries: [
     'SELECT id FROM a WHERE EXISTS (FROM b WHERE b.k = a.k AND b.id <> a.id AND b.n > 0)',
     'SELECT a.id FROM a JOIN s USING (id) WHERE a.k IN (SELECT k FROM b GROUP BY k HAVING count(*) > 1)',
+    'SELECT id, (SELECT count(n) + coalesce(sum(d), a.id) FROM b WHERE a.k = b.k AND b.n = a.n AND f > 0) AS x FROM s AS a',
+    'SELECT id FROM a WHERE n < (SELECT 2 * avg(n) FROM a AS other WHERE other.k = a.k)',
+    'SELECT id, (SELECT count(*) FROM b WHERE b.d = a.f) AS c FROM a',
     'SELECT id FROM a WHERE n > ALL (SELECT n FROM b WHERE id > 5)',
     'SELECT id FROM a WHERE n >= (SELECT avg(n) FROM b) OR k IS NULL',
     'SELECT k, sum(n) AS n FROM a GROUP BY k HAVING sum(n) > (SELECT count(*) FROM s WHERE s.k = a.k)',
