@@ -11,7 +11,7 @@ import { quoteText } from '../engine/sql/quote.ts';
 import { terminalEnvironment } from './environment.ts';
 import { noSuchSnapshot, refused } from './errors.ts';
 import { type LocationFlags, withCheckpoint } from './location.ts';
-import { type OutputFlags, print } from './output.ts';
+import { type OutputFlags, print, say } from './output.ts';
 
 export interface StateFlags extends LocationFlags, OutputFlags {
   readonly snapshot?: string;
@@ -34,7 +34,9 @@ export async function state(
       const request = { limit, commit: () => commitOf(checkpoint, flags.snapshot) };
       if (step !== undefined) return readState(connection, checkpoint, { ...request, step });
       const environment = terminalEnvironment({ folder: '.', secrets: {} });
-      return [await queryState(connection, checkpoint, { ...request, sql, environment })];
+      const result = await queryState(connection, checkpoint, { ...request, sql, environment });
+      for (const note of result.notes) say(note);
+      return [result];
     });
     for (const rows of tables) {
       const part = tables.length > 1 ? rows.name : undefined;

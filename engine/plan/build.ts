@@ -5,15 +5,17 @@ import { isOperation, type TreeNode } from './plan.ts';
 import type { Demand, Planned } from './rules/rule.ts';
 import { titleOf } from './tree/describe.ts';
 import { ref } from './tree/make.ts';
-import type { Definition, Rel } from './tree/nodes.ts';
+import type { Definition } from './tree/nodes.ts';
 import { toTable } from './tree/to-sql.ts';
-import { idsReadBy } from './tree/walk.ts';
 import type { Builder, PlanDraft } from './build/builder.ts';
 import { type Fragment, reading, type Relation } from './build/fragment.ts';
+import { allFieldsOf, fieldUseOf } from './build/used-fields.ts';
 
 export interface Built {
-  /** Its columns are the definition's fields. */
+  /** Its columns are the definition's fields, unless `names` is set. */
   readonly relation: Relation;
+  /** For a source with a primary key: each field's column. Those that nothing reads are not there. */
+  readonly names?: string[];
   /** For a source with a primary key that an as-of join reads: the same, with its `versions` too. */
   readonly versions?: Relation;
   /** For `weir check`. Undefined for a source. */
@@ -49,29 +51,17 @@ export async function buildStream(
     planned: Planned,
     used: ReadonlySet<string>,
   ): Promise<[Fragment, TreeNode]> => {
-    const { node, inputs, implementation, properties } = planned;
-    // A dead letter holds the whole row.
-    const fields = context.spec.deadLetters && !properties.changing ? withAll(used, node) : used;
+    const { node, inputs, implementation } = planned;
+    const use = fieldUseOf(context.spec, planned, used);
+    const { fields } = use;
     const pruned = (fragment: Fragment): Fragment => ({
       ...fragment,
       items: fragment.items.filter(({ field }) => fields.has(field.id)),
     });
     if (node.kind === 'scan' || !implementation) return scan(planned, context, pruned);
 
-    const wanted = new Set([
-      ...fields,
-      ...idsReadBy(
-        node,
-        inputs.map((input) => input.node),
-        fields,
-      ),
-      ...(implementation.alsoUses ?? []),
-    ]);
     const built: [Fragment, TreeNode][] = [];
-    for (const input of inputs)
-      built.push(
-        await visit(input, implementation.storesEveryColumn ? withAll(wanted, input.node) : wanted),
-      );
+    for (const input of inputs) built.push(await visit(input, use.of(input)));
     const [first, ...others] = built.map(([fragment]) => fragment);
     if (!first) throw new Error(`a ${node.kind} node has no input`);
 
@@ -96,7 +86,7 @@ export async function buildStream(
   };
 
   const { fields } = root.node;
-  const [fragment, tree] = await visit(root, withAll(new Set(), root.node));
+  const [fragment, tree] = await visit(root, allFieldsOf(root));
   const items = fields.flatMap((field) =>
     fragment.items.filter((item) => item.field.id === field.id).slice(0, 1),
   );
@@ -110,17 +100,13 @@ function scan(
 ): [Fragment, TreeNode] {
   const { node } = planned;
   const name = node.kind === 'scan' ? node.definition : '';
-  const { relation: rows, versions, tree } = built.get(name) ?? {};
+  const { relation: rows, versions, names, tree } = built.get(name) ?? {};
   const relation = demands.get(planned)?.has('versions') ? versions : rows;
   if (!relation) throw new Error(`${name} was not built`);
   // A common table is shown where it is read, and a step by its name.
   const shown = name.includes('#') && tree;
   return [
-    pruned(reading(relation, node.fields)),
+    pruned(reading(relation, node.fields, names)),
     shown || { title: `read ${name}`, operations: [], inputs: [] },
   ];
-}
-
-function withAll(ids: ReadonlySet<string>, { fields }: Rel): Set<string> {
-  return new Set([...ids, ...fields.map(({ id }) => id)]);
 }

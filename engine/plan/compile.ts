@@ -13,7 +13,9 @@ import { bindSource, bindTable, type ConnectorChecks } from './bind/inputs.ts';
 import { bindStep } from './bind/step.ts';
 import { type BuildContext, buildLookup, buildStream, type Built } from './build.ts';
 import { Builder, type PlanDraft } from './build/builder.ts';
-import { unusedText } from './build/unused-columns.ts';
+import type { Relation } from './build/fragment.ts';
+import { unusedColumns } from './build/unused-columns.ts';
+import { storedFieldsOf } from './build/used-fields.ts';
 import { Catalog } from './catalog.ts';
 import {
   choose,
@@ -109,7 +111,8 @@ async function runPasses(
 
   for (const table of tables) await catalog.create(table.spec.name, table.columns);
   const plannedFor = new Map<string, Planned>();
-  const built = await buildAll(definitions, planned, {
+  const written = chosen.map(({ definition }) => definition);
+  const built = await buildAll(definitions, planned, written, {
     ...draft,
     plannedFor,
     demands: demandsOf(planned, chosen),
@@ -137,7 +140,7 @@ async function runPasses(
   const { nodes } = draft;
   const sources = inputs.map((source) => ({
     ...source,
-    unused: unusedText({ spec, nodes, sinks }, source.spec.name, source.columns),
+    unused: unusedColumns({ spec, nodes, sinks }, source.spec.name, source.columns),
   }));
   const stages = 1 + Math.max(0, ...nodes.map((node) => (node.kind === 'view' ? 0 : node.stage)));
   const plan = Object.freeze({ spec, sources, tables, nodes, steps, sinks, stages });
@@ -176,9 +179,11 @@ async function chooseAll(
   return planned;
 }
 
+/** `written` names the definitions that sinks read. */
 async function buildAll(
   definitions: readonly Definition[],
   planned: PlannedDefinitions,
+  written: readonly string[],
   draft: Omit<BuildContext, 'built'>,
 ): Promise<Map<string, Built>> {
   const built = new Map<string, Built>();
@@ -186,7 +191,13 @@ async function buildAll(
     const { name, step, root } = definition;
     if (root.kind === 'source') {
       const builder = new Builder(draft, { name });
-      built.set(name, await buildSource(builder, root, mustHave(planned, name), draft));
+      const relation = await recordsOf(builder, root);
+      const stored = root.primaryKey && storedFieldsOf(draft.spec, root, planned.values(), written);
+      const demand = draft.demands.get(mustHave(planned, name));
+      built.set(
+        name,
+        stored ? await buildUpsert(builder, root, stored, relation, demand) : { relation },
+      );
     }
     if (!step) continue;
     await inStep(draft.spec, step, async () => {
@@ -204,19 +215,13 @@ async function buildAll(
   return built;
 }
 
-async function buildSource(
-  builder: Builder,
-  root: Source,
-  planned: Planned,
-  { demands }: Pick<BuildContext, 'demands'>,
-): Promise<Built> {
+/** The relation that a batch's records are read into. */
+async function recordsOf(builder: Builder, root: Source): Promise<Relation> {
   const { name } = builder.step;
   const own = root.fields.map((field) => ({ name: field.name, type: field.type }));
   const columns = [...own, ...changeColumnsOf(root.spec)];
   await builder.catalog.create(name, [...columns, ...CARRIED_COLUMNS]);
-  const records = { name, step: name, columns, stage: 0, inOrder: true };
-  if (!root.primaryKey) return { relation: records };
-  return buildUpsert(builder, root, records, demands.get(planned));
+  return { name, step: name, columns, stage: 0, inOrder: true };
 }
 
 function checkTtl(operations: readonly Operation[]): void {

@@ -30,6 +30,8 @@ import { emptyResult, type Parent } from './tasks.ts';
 export interface Recipe {
   readonly name: string;
   readonly columns: readonly Column[];
+  /** The other columns of a source's schema, which its table does not store. */
+  readonly unstored: readonly string[];
   /** The names of the nodes to run. The first has the rows. */
   readonly nodes: readonly [string, ...string[]];
 }
@@ -55,7 +57,8 @@ export async function recipeFor(
     throw refusal('an earlier release made this commit. --sql works once this one has made one');
   if (plan.tables.some(({ spec }) => sameName(spec.name, name)) || (step && !step.tree))
     throw refusal(`${name} is a lookup table, and those are not in the checkpoint`);
-  const columns = (step ?? source)?.columns;
+  const unstored = source?.unused ?? [];
+  const columns = (step ?? source)?.columns.filter((column) => !unstored.includes(column.name));
   if (!columns) throw refusal(`there is no source or step named ${name}`);
 
   const relation =
@@ -85,7 +88,12 @@ export async function recipeFor(
       );
     }
   }
-  return { name, columns, nodes: [copy?.name ?? relation, ...nodes.map((node) => node.name)] };
+  return {
+    name,
+    columns,
+    unstored,
+    nodes: [copy?.name ?? relation, ...nodes.map((node) => node.name)],
+  };
 }
 
 /** The nodes from a relation back to the state that holds it. Undefined if there is no such state. */

@@ -1,6 +1,6 @@
 // `weir state --sql`: one SELECT over the present rows of steps and changing sources.
 import type { Checkpoint } from '../checkpoint/store.ts';
-import { at, invalidSpec, WeirError } from '../errors.ts';
+import { at, invalidSpec, messageOf, WeirError } from '../errors.ts';
 import { checkColumnNames, guard } from '../plan/bind/guard.ts';
 import { checkStepColumns } from '../plan/bind/limits.ts';
 import { freeTablesIn } from '../plan/bind/tables.ts';
@@ -20,12 +20,17 @@ export interface StateQuery extends Omit<StateRequest, 'step'> {
   readonly environment: Environment;
 }
 
+export interface QueryResult extends StateRows {
+  /** For each source that it reads, a sentence on the columns that are not stored, if there are any. */
+  readonly notes: readonly string[];
+}
+
 /** Afterwards, the connection's database has no access to files. */
 export function queryState(
   connection: Connection,
   checkpoint: Checkpoint,
   { sql, limit, environment, commit: commitOf }: StateQuery,
-): Promise<StateRows> {
+): Promise<QueryResult> {
   return fromOneCommit(commitOf, async (commit) => {
     if (!commit?.plan)
       throw new WeirError('invalid', 'NotFound', 'the query has committed nothing yet');
@@ -44,8 +49,11 @@ export function queryState(
       recipes,
     );
 
-    return at('--sql', async () => {
-      const columns = await catalog.describe(text);
+    const notes = recipes.flatMap(noteOn);
+    const rows = await at('--sql', async () => {
+      const columns = await catalog.describe(text).catch((error: unknown) => {
+        throw invalidSpec([messageOf(error), ...notes].join('\n'));
+      });
       checkColumnNames(columns.map(({ name }) => name));
       checkStepColumns(columns);
       const select = `FROM (${await catalog.runnable(text)})`;
@@ -54,7 +62,14 @@ export function queryState(
         throw new WeirError('permanent', 'StepFailed', plainMessage(error), { cause: error });
       });
     });
+    return { ...rows, notes };
   });
+}
+
+function noteOn({ name, unstored }: Recipe): string[] {
+  if (unstored.length === 0) return [];
+  const them = unstored.length > 1 ? 'them' : 'it';
+  return [`source ${name} does not store ${unstored.join(', ')}, since no step reads ${them}`];
 }
 
 /** The SQL after a step's checks, and the names that it reads. */

@@ -1,13 +1,19 @@
-// The text columns of a source that nothing uses. Any value fits them, so they need not even be decoded.
-import type { Column } from '../../sql/columns.ts';
+// The columns of a source that nothing uses, and that the decoder may therefore leave null.
+import { type Column, findNamed } from '../../sql/columns.ts';
 import type { Plan } from '../plan.ts';
 
-/** A dead letter holds a whole row, and so uses every column. */
-export function unusedText(
+/**
+ * For a source with a primary key, those that its table does not store. For another, its unused text
+ * columns, unless there are dead letters, which hold whole rows.
+ */
+export function unusedColumns(
   plan: Pick<Plan, 'spec' | 'nodes' | 'sinks'>,
   source: string,
   columns: readonly Column[],
 ): string[] {
+  const table = plan.nodes.find((node) => node.kind === 'upsert' && node.step === source);
+  if (table?.kind === 'upsert')
+    return columns.map(({ name }) => name).filter((name) => !findNamed(table.columns, name));
   const isUsed = (relation: string, column: string): boolean =>
     plan.sinks.some((sink) => sink.relation === relation) ||
     plan.nodes.some((node) => {

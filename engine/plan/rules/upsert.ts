@@ -8,7 +8,7 @@ import type { Relation } from '../build/fragment.ts';
 import { type Key, MODES, NEW_VERSION, type Upsert } from '../plan.ts';
 import { changeColumnsOf } from '../../sql/change-columns.ts';
 import { ref } from '../tree/make.ts';
-import type { Source } from '../tree/nodes.ts';
+import type { Field, Source } from '../tree/nodes.ts';
 import type { Properties } from './properties.ts';
 import type { Demand } from './rule.ts';
 import { changingBecause } from './stored-rows.ts';
@@ -20,21 +20,27 @@ export function tableProperties({ spec }: Source): Properties {
   return { ...properties, versioned: spec };
 }
 
-/** `records` has the source's columns, and then `changeColumnsOf` its spec. They need no preparing transform. */
+/**
+ * It keeps only the fields in `stored`. `records` has all the source's columns, and then
+ * `changeColumnsOf` its spec. They need no preparing transform.
+ */
 export async function buildUpsert(
   builder: Builder,
   source: Source,
+  stored: readonly Field[],
   records: Relation,
   demand: Demand | undefined,
 ): Promise<Built> {
   const { fields, primaryKey = [], spec } = source;
-  const carried = fields.map(({ name, type }) => ({ name, type }));
+  const carried = stored.map(({ name, type }) => ({ name, type }));
   const keys: Key[] = [];
   for (const field of primaryKey) {
     const { name, type } = field;
     keys.push({ name, type, ...(await builder.lineage.identify(ref(field), source)), label: name });
   }
   const columns = [...carried, ...changeColumnsOf(spec)];
+  const only =
+    stored.length < fields.length ? `, with only ${stored.map(({ name }) => name).join(', ')}` : '';
   const time = demand?.has('versions') ? spec.watermark : undefined;
   const operation: Upsert = {
     kind: 'upsert',
@@ -48,12 +54,17 @@ export async function buildUpsert(
     summary: {
       operation: 'upsert',
       work: 'incremental',
-      stores: "each key's newest row",
+      stores: `each key's newest row${only}`,
       bound: 'a row is dropped when it is deleted',
     },
   };
   const output = await builder.operation(operation);
-  if (!time) return { relation: output };
+  const names = fields.map(({ name }) => name);
+  if (!time) return { relation: output, names };
   const changes = `FROM ${quoteName(output.name)} WHERE ${quoteName(MODES)} < ${NEW_VERSION}`;
-  return { relation: await builder.view(changes, [output], { inOrder: true }), versions: output };
+  return {
+    relation: await builder.view(changes, [output], { inOrder: true }),
+    versions: output,
+    names,
+  };
 }

@@ -30,7 +30,9 @@ export async function runTransform(
   empty.beforeWrite(node.name);
   const policy = onErrorOf(stage, node.step);
   // Columns that were not decoded hold nulls, which would mislead in a failing row's record.
-  const undecoded = plan.sources.flatMap(({ unused = [] }) => unused);
+  const undecoded = plan.sources.flatMap(({ spec, unused = [] }) =>
+    spec.primaryKey ? [] : unused,
+  );
   const hidden = undecoded.filter((name) => node.ignores?.includes(name));
   const hasSeenUnchanged =
     node.isRepeatable === true && !stage.task.parent.newTransforms?.includes(node.name);

@@ -1,3 +1,4 @@
+import { rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { at, fileSource, specOf, TestQuery } from '../../support/query.ts';
 
@@ -54,4 +55,35 @@ test('the dead letter of a pair holds both rows whole', async () => {
   await query.feed({ x: [{ id: 1, a: 'no', B: 'b', ts: at(1) }], y: [{ id: 1, c: 'c' }] });
   const [letter] = query.filesIn('dead').map((text) => JSON.parse(text));
   expect(JSON.parse(letter.record)).toMatchObject({ 'x.B': 'b', 'x.ts': at(1), 'y.c': 'c' });
+});
+
+const TABLE = fileSource('t', 'id INTEGER, a VARCHAR, B INTEGER, ts TIMESTAMP', undefined, {
+  primaryKey: ['id'],
+});
+const TIMED = { ...TABLE, watermark: source.watermark };
+
+test.for([
+  [TABLE, ['SELECT count(*) AS n FROM t'], ['a', 'B', 'ts']],
+  [TIMED, ['SELECT count(*) AS n FROM t'], ['a', 'B']],
+  [TABLE, ['SELECT q FROM (FROM t) AS y(p, q)', 'SELECT id FROM t WHERE b > 0'], ['ts']],
+  [TABLE, ['SELECT id FROM x WHERE a > (SELECT max(a) FROM t WHERE t.ts = x.ts)'], ['B']],
+  [TABLE, ['FROM t', 'SELECT id FROM t'], []],
+  [TIMED, ['SELECT t.a FROM x ASOF JOIN t ON x.id = t.id AND x.ts >= t.ts'], []],
+])('a table stores only what is read, in case %#', async ([table, steps, unused]) => {
+  const plan = await new TestQuery(specOf([table, source], steps, 'changes')).plan();
+  expect(plan.sources[0].unused).toEqual(unused);
+});
+
+test('a table is read again for a column that an edit begins to use, and not for one that it drops', async () => {
+  const query = new TestQuery(specOf([TABLE], ['SELECT max(a) AS top FROM t'], 'changes'));
+  const file = query.add('t', [{ id: 1, a: 'first', B: 5 }]);
+  await query.run();
+  const topOf = async (sql) => {
+    query.spec.steps[0].sql = `SELECT max(${sql})::VARCHAR AS top FROM t`;
+    return (await query.feed({})).at(-1);
+  };
+  expect(await topOf('a || b')).toEqual({ top: 'first5', _change: 'insert' });
+  rmSync(file);
+  expect(await topOf('b')).toEqual({ top: '5', _change: 'insert' });
+  await expect(topOf('a')).rejects.toThrow('its table has not stored a');
 });

@@ -112,3 +112,16 @@ test('SQL is refused what has no present rows, and all that a step is refused', 
   ])
     await expect(ask(query, sql), sql).rejects.toThrow(pattern);
 });
+
+test('SQL over a source sees its stored columns, and is told of the others', async () => {
+  const source = fileSource('t', 'id INTEGER, k VARCHAR, n INTEGER', undefined, {
+    primaryKey: ['id'],
+  });
+  const query = new TestQuery(specOf([source], ['SELECT sum(n) AS n FROM t'], 'changes'));
+  query.write('names.json', '{}');
+  await query.feed({ t: [{ id: 1, k: 'a', n: 2 }] });
+  expect(await ask(query, 'FROM t')).toEqual([[1, 2]]);
+  await expect(ask(query, 'SELECT k FROM t')).rejects.toThrow(
+    'source t does not store k, since no step reads it',
+  );
+});
