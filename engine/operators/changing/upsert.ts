@@ -56,11 +56,9 @@ export function upsertOperator(node: Upsert): Operator {
     ],
 
     map({ table, condition }) {
-      const events = `SELECT ${list(row, event)} FROM ${table} WHERE ${condition}`;
-      if (!node.isDebezium) return events;
       // A truncate is sent once to each key group.
-      return `${events} AND ${op} <> 't' UNION ALL BY NAME
-        SELECT ${event}, unnest(${HASH_OF_EACH_GROUP}) AS "#group" FROM ${table} WHERE ${condition} AND ${quoteName(OP)} = 't'`;
+      const group = `unnest(CASE ${op} WHEN 't' THEN ${HASH_OF_EACH_GROUP} ELSE [NULL] END) AS "#group"`;
+      return `SELECT ${list(row, event, node.isDebezium && group)} FROM ${table} WHERE ${condition}`;
     },
 
     hash: node.isDebezium ? (ofKeys) => `coalesce("#group", ${ofKeys})` : undefined,
@@ -91,7 +89,7 @@ async function applyEvents(node: Upsert, context: ReduceContext): Promise<Outcom
 
   const survey = await surveyEvents(node, context);
   if (!(await areAllNew(node, context, survey, table))) return replaceKeys(node, context, survey);
-  await context.change(ROWS, { remove: `FROM ${table} LIMIT 0`, add: asStored(node, events) });
+  await context.change(ROWS, { add: asStored(node, events) });
   return { ...untouched, changes: [outputSql(context, node.columns, INSERTED, events)] };
 }
 
