@@ -90,7 +90,8 @@ export interface ReduceContext extends Moment {
   recall(table: string, near: readonly string[], inReach?: string): Promise<string>;
   /**
    * Once for each table. `add` is a SELECT of the table's shape, and `remove` one of state rows, if
-   * any may go. They run after `reduce` has ended, so they may read only inputs, staged tables and state.
+   * any may go. They run in the background, so they may read only state, inputs and tables that are
+   * not staged again.
    */
   change(table: string, change: { add: string; remove?: string | undefined }): Promise<void>;
   /** Applies the step's `onError` to a SELECT of `error`, `position` and `record`, all text. */

@@ -155,6 +155,9 @@ export async function loadPresentRows(
     return isWhole ? { ...node, modes: [...node.modes, 'complete'] } : node;
   });
   const installed = await installPlan(connection, { ...plan, nodes }, connectors);
+  // Closed from the start, it writes nothing.
+  const pending = new PendingChanges();
+  await pending.close();
   try {
     const stage: StageContext = {
       ...context,
@@ -162,8 +165,7 @@ export async function loadPresentRows(
       state,
       errors: new ErrorHandler(connection, 0),
       wholeRelations: wanted,
-      pending: new PendingChanges(),
-      changes: [],
+      pending,
       task: taskWithoutInput(parent),
       groups: ALL_GROUPS,
       result: emptyResult(),

@@ -1,6 +1,9 @@
 // One executor's changes to state in one attempt. They are written once, straight into the file of
 // their segment. That file is copied to the checkpoint and, if the attempt commits, applied to the
 // executor's own tables.
+//
+// The rest of the attempt does not read them, so they are written in the background, one table after
+// another, and only its end waits for that.
 import type { StateSegment } from '../checkpoint/commit-record.ts';
 import type { SegmentRef } from '../checkpoint/segment.ts';
 import type { Connection } from '../sql/database.ts';
@@ -26,29 +29,64 @@ export interface TableChange {
   readonly add: string;
   /** A SELECT of stored rows. */
   readonly remove?: string | undefined;
-  /** A guess at the count of either, which affects only speed. */
+  /** A guess at the size of the attempt's largest change, which affects only speed. */
   readonly rows: number;
+  readonly numbering: Numbering;
+  /** Gives the error to throw if a SELECT fails. */
+  readonly explain: (error: unknown) => unknown;
 }
 
 export class PendingChanges {
-  /** The tables that change, with their counts of added and removed rows. */
+  /** The tables that change, with their counts of added and removed rows. Complete once `written`. */
   readonly tables: StateSegment['tables'] = [];
+  readonly #closing = new AbortController();
+  #written: Promise<void> = Promise.resolve();
   #file: SegmentFile | undefined;
+
+  /** Settles when all the changes so far are in the file, or one has failed. */
+  get written(): Promise<void> {
+    return this.#written;
+  }
 
   /** The name in SQL of the changes to one of `tables`. */
   readonly table: TableOf = (name) => this.#opened.table(name);
 
-  /** Call it before `write`, with a guess at the most rows that a table will have. */
-  async open(connection: Connection, rows: number): Promise<void> {
-    this.#file ??= await SegmentFile.create(connection, rows);
+  /** Starts to write a table's changes, beside `connection` and in its session. Call it once for a table. */
+  add(connection: Connection, change: TableChange): void {
+    const { signal } = this.#closing;
+    const write = async (): Promise<void> => {
+      signal.throwIfAborted();
+      await connection.withAnother(signal, async (own) => {
+        this.#file ??= await SegmentFile.create(own, change.rows);
+        await this.#write(own, change).catch((error: unknown) => {
+          throw change.explain(error);
+        });
+      });
+    };
+    this.#written = this.#written.then(write);
+    this.#written.catch(() => undefined);
   }
 
-  /** Call it once for a table. */
-  async write(
-    connection: Connection,
-    { name, add, remove, rows }: TableChange,
-    { firstRowId, slot, slots }: Numbering,
-  ): Promise<void> {
+  /** Copies the changes to the checkpoint, once they are `written`. Undefined if there are none. */
+  async store(
+    { connection, checkpoint }: TaskContext,
+    name: string,
+  ): Promise<SegmentRef | undefined> {
+    await this.#written;
+    if (this.tables.length === 0) return undefined;
+    return this.#opened.store(connection, checkpoint, name);
+  }
+
+  /** Interrupts any writing. */
+  async close(): Promise<void> {
+    this.#closing.abort();
+    await this.#written.catch(() => undefined);
+    await this.#file?.close();
+  }
+
+  async #write(connection: Connection, change: TableChange): Promise<void> {
+    const { name, add, remove, rows, numbering } = change;
+    const { firstRowId, slot, slots } = numbering;
     const table = this.table(name);
     const create = (index: string, from: string): Promise<number> =>
       connection.run(
@@ -57,7 +95,7 @@ export class PendingChanges {
     const counts = { added: 0, removed: 0 };
     if (rows < MANY_ROWS) counts.added = await create('(row_number() OVER () - 1)', `(${add})`);
     else {
-      await connection.run(`CREATE OR REPLACE TEMP TABLE ${ADDED} AS ${add}`);
+      await connection.run(`CREATE TEMP TABLE ${ADDED} AS ${add}`);
       counts.added = await create('rowid', ADDED);
       await connection.run(`DROP TABLE ${ADDED}`);
     }
@@ -69,23 +107,8 @@ export class PendingChanges {
     if (sizeOf(counts) > 0) this.tables.push({ name, ...counts });
   }
 
-  /** Copies the changes to the checkpoint. Undefined if there are none. */
-  async store(
-    { connection, checkpoint }: TaskContext,
-    name: string,
-  ): Promise<SegmentRef | undefined> {
-    if (this.tables.length === 0) return undefined;
-    return this.#opened.store(connection, checkpoint, name);
-  }
-
-  async close(): Promise<void> {
-    const file = this.#file;
-    this.#file = undefined;
-    await file?.close();
-  }
-
   get #opened(): SegmentFile {
-    if (!this.#file) throw new Error('the file of pending changes is not open');
+    if (!this.#file) throw new Error('no change has been written');
     return this.#file;
   }
 }

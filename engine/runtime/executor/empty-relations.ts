@@ -4,6 +4,8 @@ import { sum } from '../../sum.ts';
 import type { Plan } from '../../plan/plan.ts';
 
 export class EmptyRelations {
+  /** The size of the largest table that this batch has written so far. Each batch sets it to zero. */
+  mostRows = 0;
   /** By the name of each view, the relations that it reads. */
   readonly #views: ReadonlyMap<string, readonly string[]>;
   readonly #tables = new Map<string, number>();
@@ -32,5 +34,6 @@ export class EmptyRelations {
 
   afterWrite(table: string, rows: number): void {
     this.#tables.set(table, rows);
+    if (rows > this.mostRows) this.mostRows = rows;
   }
 }

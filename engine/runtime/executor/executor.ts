@@ -70,7 +70,7 @@ export class Executor {
     }
     const { connection, signal } = context;
     const { owned: groups } = groupsFor(task);
-    const stage = { ...context, ...attempt, task, groups, changes: [], result: emptyResult() };
+    const stage = { ...context, ...attempt, task, groups, result: emptyResult() };
     const run = async (): Promise<TaskResult> => {
       if (task.stage > 0) return runStage(stage);
       // Stage 0 reads no state, so state is brought up to date in parallel with it.
@@ -82,9 +82,15 @@ export class Executor {
       this.#state.preCommit({ attempt: task.attempt, groups, changes: attempt.pending });
       return result;
     };
-    const result = await (task.lowMemory ? connection.database.exclusively(run) : run());
-    attempt.nextStage++;
-    return { ...result, spilledBytes: connection.database.newlySpilledBytes() };
+    try {
+      const result = await (task.lowMemory ? connection.database.exclusively(run) : run());
+      attempt.nextStage++;
+      return { ...result, spilledBytes: connection.database.newlySpilledBytes() };
+    } catch (error) {
+      // The attempt cannot commit, and the next one may need the memory that its changes take.
+      await attempt.pending.close();
+      throw error;
+    }
   }
 
   async #beginAttempt(context: TaskContext, task: StageTask): Promise<void> {
@@ -96,6 +102,7 @@ export class Executor {
 
     this.#inUse = { parent: task.parent, groups: owned };
     const installed = await this.#plans.use(context, task.parent);
+    installed.empty.mostRows = 0;
     if (installed.readsClock)
       await context.connection.run(`SET VARIABLE ${quoteName(CLOCK)} = ${task.clockUs}`);
     this.#attempt = {

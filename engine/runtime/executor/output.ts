@@ -12,9 +12,10 @@ import { withSorted } from '../../sql/sort.ts';
 import { isFloat } from '../../sql/types.ts';
 import { SegmentFile } from '../../state/segment-tables.ts';
 import { PIECE_TABLE } from '../tasks.ts';
+import { untilAborted } from '../wakeup.ts';
 import { DEAD_LETTER_TABLE } from './error-handler.ts';
 import { inMode } from './map.ts';
-import { namingStep, type StageContext } from './stage-context.ts';
+import type { StageContext } from './stage-context.ts';
 
 export async function writeSinkOutput(stage: StageContext, sink: SinkPlan): Promise<void> {
   const { connection, installed, task } = stage;
@@ -96,19 +97,11 @@ async function writeOutput(
   }
 }
 
-/** Adds the stage's changes to the attempt's, and after the last stage stores them all. */
-export async function writeStateChanges(stage: StageContext, isLast: boolean): Promise<void> {
-  const { connection, signal, changes, pending, task } = stage;
-  const { slot, owners, parent } = task;
-  const numbering = { firstRowId: parent.state.nextRowId, slot, slots: owners.length };
-  if (changes.length > 0)
-    await pending.open(connection, Math.max(...changes.map(({ rows }) => rows)));
-  for (const change of changes) {
-    signal.throwIfAborted();
-    await namingStep(change.step, () => pending.write(connection, change, numbering));
-  }
-  const segment = isLast && (await pending.store(stage, `${task.attempt}.state-${slot}`));
+export async function writeStateChanges(stage: StageContext): Promise<void> {
+  const { signal, pending, task } = stage;
+  await untilAborted(pending.written, signal);
+  const segment = await pending.store(stage, `${task.attempt}.state-${task.slot}`);
   if (!segment) return;
-  const keyGroups = owners[slot] ?? '0';
+  const keyGroups = task.owners[task.slot] ?? '0';
   stage.result.changes = { segment, keyGroups, tables: pending.tables };
 }

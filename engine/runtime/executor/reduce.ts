@@ -20,7 +20,7 @@ import { readsWhole } from './backfill.ts';
 import { firstPosition } from './inputs.ts';
 import { operatorRecordOf } from './installed-plan.ts';
 import { shuffleTablesOf } from './map.ts';
-import { handleFailedRows, onErrorOf, type StageContext } from './stage-context.ts';
+import { handleFailedRows, onErrorOf, type StageContext, stepError } from './stage-context.ts';
 import { fillTransform } from './transform.ts';
 
 export async function runReduceSide(
@@ -29,9 +29,9 @@ export async function runReduceSide(
   operator: Operator,
   result: StepResult,
 ): Promise<void> {
-  const context = reduceContext(stage, node, operator, result);
+  const added = new Map<string, string>();
+  const context = reduceContext(stage, node, operator, result, added);
   const reduced = await operator.reduce(context);
-  const { storage } = operatorRecordOf(stage.task.parent.steps, node);
 
   // Rows that this batch removes still count, which at worst costs one batch with nothing to do.
   const nextExpiryUs = async (by: StateTable['expiresBy']): Promise<number | undefined> => {
@@ -39,9 +39,7 @@ export async function runReduceSide(
       .filter(({ expiresBy }) => expiresBy === by)
       .flatMap((table) => [
         `SELECT ${EXPIRES} FROM ${context.state(table.name)} WHERE ${EXPIRES} > ${nowUs(table, context)}`,
-        ...stage.changes
-          .filter(({ name }) => name === storedName(storage, table.name))
-          .map(({ add }) => `SELECT ${EXPIRES} FROM (${add})`),
+        ...(added.has(table.name) ? [`SELECT ${EXPIRES} FROM (${added.get(table.name)})`] : []),
       ]);
     if (selects.length === 0) return undefined;
     return stage.connection.number(`SELECT min(${EXPIRES}) FROM (${selects.join(' UNION ALL ')})`);
@@ -60,21 +58,20 @@ function nowUs({ expiresBy }: StateTable, { clockUs, afterUs }: ReduceContext): 
   return expiresBy === 'clock' ? clockUs : afterUs;
 }
 
+/** It notes in `added` each state table's SELECT of new rows. */
 function reduceContext(
   stage: StageContext,
   node: Operation,
   operator: Operator,
   result: StepResult,
+  added: Map<string, string>,
 ): ReduceContext {
   const { connection, signal, task, groups } = stage;
-  const { clockUs, slot, parent } = task;
+  const { clockUs, slot, owners, parent } = task;
   const { empty } = stage.installed;
   const { storage, watermarkUs, due } = operatorRecordOf(parent.steps, node);
   const advanced = task.watermarks.find((each) => each.operator === node.id);
   const hasWatermark = node.watermark.length > 0;
-  const inputs = shuffleTablesOf(node);
-  /** The size of the largest table so far, as a guess at that of the changes to state. */
-  let mostRows = Math.max(0, ...inputs.map((input) => empty.rowsOf(input) || 0));
 
   const materialize = async (name: string, select: string | Sorted): Promise<number> => {
     signal.throwIfAborted();
@@ -83,7 +80,6 @@ function reduceContext(
       ? connection.replaceTable(name, select)
       : withSorted(connection, select, (sorted) => connection.replaceTable(name, sorted)));
     empty.afterWrite(name, rows);
-    mostRows = Math.max(mostRows, rows);
     return rows;
   };
 
@@ -93,7 +89,7 @@ function reduceContext(
     clockUs,
     beforeUs: hasWatermark ? watermarkUs : clockUs,
     afterUs: hasWatermark ? (advanced?.afterUs ?? watermarkUs) : clockUs,
-    inputs: inputs.map(quoteName),
+    inputs: shuffleTablesOf(node).map(quoteName),
     ownsKeyless: hasGroup(groups, 0),
     position: firstPosition(slot),
     isBackfill: due.backfill === true,
@@ -167,8 +163,11 @@ function reduceContext(
     },
 
     async change(table, change) {
+      added.set(table, change.add);
+      const numbering = { firstRowId: parent.state.nextRowId, slot, slots: owners.length };
+      const explain = (error: unknown): unknown => stepError(node.step, error);
       const name = storedName(storage, table);
-      stage.changes.push({ ...change, name, step: node.step, rows: mostRows });
+      stage.pending.add(connection, { ...change, name, rows: empty.mostRows, numbering, explain });
     },
   };
   return context;

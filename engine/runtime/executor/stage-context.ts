@@ -10,7 +10,7 @@ import { findNamed } from '../../sql/columns.ts';
 import { explainScratchWrite, isExhaustion, isRowError } from '../../sql/exhaustion.ts';
 import type { TaskContext } from '../../state/layers.ts';
 import type { LocalState } from '../../state/local-state.ts';
-import type { PendingChanges, TableChange } from '../../state/pending-changes.ts';
+import type { PendingChanges } from '../../state/pending-changes.ts';
 import type { StageTask, StepResult, TaskResult } from '../tasks.ts';
 import type { ErrorHandler } from './error-handler.ts';
 import type { InstalledPlan } from './installed-plan.ts';
@@ -30,8 +30,6 @@ export interface StageContext extends TaskContext, Attempt {
   readonly task: StageTask;
   /** The key groups that this executor owns. */
   readonly groups: KeyGroups;
-  /** The changes that this stage's operators have asked for, and that are yet to be written to `pending`. */
-  readonly changes: (TableChange & { readonly step: string })[];
   /** The reply to the driver, which is filled in as the stage runs. */
   readonly result: TaskResult;
 }
@@ -47,21 +45,21 @@ export async function inStep(
   const owner = isOperation(node) ? ownerOf(node.id) : step;
   const result = { step, owner, lateRows: 0, failedRows: 0, elapsedMs: 0 };
   const startMs = performance.now();
-  await namingStep(step, () => work(result));
+  try {
+    await work(result);
+  } catch (error) {
+    throw stepError(step, error);
+  }
   stage.result.steps.push({ ...result, elapsedMs: performance.now() - startMs });
 }
 
-export async function namingStep(step: string, work: () => Promise<void>): Promise<void> {
-  try {
-    await work();
-  } catch (thrown) {
-    const error = explainScratchWrite(thrown);
-    if (isExhaustion(error)) error.message = `step ${step}: ${error.message}`;
-    if (error instanceof WeirError) throw error;
-    const reason = isRowError(error) ? 'RowFailed' : 'StepFailed';
-    const message = `step ${step}: ${plainMessage(error)}`;
-    throw new WeirError('permanent', reason, message, { cause: error });
-  }
+export function stepError(step: string, thrown: unknown): WeirError {
+  const error = explainScratchWrite(thrown);
+  if (isExhaustion(error)) error.message = `step ${step}: ${error.message}`;
+  if (error instanceof WeirError) return error;
+  const reason = isRowError(error) ? 'RowFailed' : 'StepFailed';
+  const message = `step ${step}: ${plainMessage(error)}`;
+  return new WeirError('permanent', reason, message, { cause: error });
 }
 
 export function onErrorOf({ installed }: StageContext, step: string): ErrorPolicy {

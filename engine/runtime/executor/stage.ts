@@ -1,6 +1,7 @@
 // One executor's part in one stage of a batch. As in Spark, stages are cut at shuffles: stage 0
 // starts at the sources, and each later one at the reduce side of its operators.
 import type { TaskResult } from '../tasks.ts';
+import { untilAborted } from '../wakeup.ts';
 import { reportEventTimes } from './event-times.ts';
 import { runMapSide, shuffleTablesOf } from './map.ts';
 import { writeDeadLetters, writeSinkOutput, writeStateChanges } from './output.ts';
@@ -19,13 +20,19 @@ export async function runStage(stage: StageContext): Promise<TaskResult> {
       await inStep(stage, node, (step) => runReduceSide(stage, node, operator, step));
   }
 
-  const isLast = task.stage === installed.plan.stages - 1;
-  await connection.inParallel(
-    signal,
-    () => sendDownstream(stage),
-    (other) => writeStateChanges({ ...stage, connection: other }, isLast),
-  );
-  if (isLast) await writeDeadLetters(stage);
+  if (task.stage < installed.plan.stages - 1) {
+    // Such a stage has the database to itself, so the writing of its changes must not outlast it.
+    if (task.lowMemory) await untilAborted(stage.pending.written, signal);
+    await sendDownstream(stage);
+  } else {
+    // State has had its last change, so it can be stored in parallel with the output.
+    await connection.inParallel(
+      signal,
+      () => sendDownstream(stage),
+      (other) => writeStateChanges({ ...stage, connection: other }),
+    );
+    await writeDeadLetters(stage);
+  }
   return { ...result, drops: errors.takeDrops() };
 }
 

@@ -128,8 +128,7 @@ class World {
     const numbering = { firstRowId: state.nextRowId, slot: 0, slots: 1 };
     const change = { add: `SELECT ${HASH}, payload ${select(added)}`, remove: select(removed) };
     const changes = new PendingChanges();
-    await changes.open(connection, 1);
-    await changes.write(connection, { name: TABLE, ...change, rows: 1 }, numbering);
+    changes.add(connection, { name: TABLE, ...change, rows: 1, numbering });
     const segment = await changes.store(this.store, `${version}.state`);
     const endRowId = state.nextRowId + added.length;
     const segments = [{ segment, keyGroups: encodeGroups(ALL_GROUPS), tables: changes.tables }];

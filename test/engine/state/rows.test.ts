@@ -24,9 +24,9 @@ test.each([
     const add = `SELECT n, hash(n) AS ${HASH} ${from}`;
     const remove = `SELECT 5::BIGINT AS ${ID}, 0::UBIGINT AS ${HASH}`;
     const pending = new PendingChanges();
-    await pending.open(connection, rows);
     const numbering = { firstRowId: 10, slot: 1, slots: 3 };
-    await pending.write(connection, { name: 'rows', add, remove, rows }, numbering);
+    pending.add(connection, { name: 'rows', add, remove, rows, numbering });
+    await pending.written;
     const expected = `SELECT -5 UNION ALL SELECT 11 + 3 * n FROM range(600000) AS numbers(n)`;
     const ids = `SELECT ${ID} FROM ${pending.table('rows')}`;
     expect(await connection.rows(`(${ids}) EXCEPT ALL (${expected})`)).toEqual([]);
@@ -34,6 +34,31 @@ test.each([
     expect(pending.tables).toEqual([{ name: 'rows', added: 600_000, removed: 1 }]);
   },
 );
+
+test('a change that fails is explained when the changes are stored, and none after it is written', async () => {
+  const connection = await connect({ threads: 1 });
+  const pending = new PendingChanges();
+  const explain = (error) => new Error(`step totals: ${error.message}`);
+  const common = { rows: 1, numbering: { firstRowId: 1, slot: 0, slots: 1 }, explain };
+  pending.add(connection, { ...common, name: 'a', add: "SELECT error('overflow')" });
+  pending.add(connection, { ...common, name: 'b', add: 'SELECT 1' });
+  await expect(pending.store({ connection }, 'state')).rejects.toThrow(/step totals: .*overflow/);
+  expect(pending.tables).toEqual([]);
+});
+
+test('closing pending changes interrupts their writing, and leaves no file attached', async () => {
+  const connection = await connect({ threads: 1 });
+  const pending = new PendingChanges();
+  const [add, numbering] = [
+    'FROM range(1e15::BIGINT) WHERE hash(range) = 1',
+    { firstRowId: 1, slot: 0, slots: 1 },
+  ];
+  pending.add(connection, { name: 'endless', add, rows: 1, numbering, explain: (error) => error });
+  const attached = () => connection.count('FROM duckdb_databases() WHERE path IS NOT NULL');
+  await expect.poll(attached, { timeout: 30_000 }).toBe(1);
+  await pending.close();
+  expect(await attached()).toBe(0);
+});
 
 test('a condition on key groups picks just those, whether or not they are one run', async () => {
   const connection = await connect({ threads: 1 });
