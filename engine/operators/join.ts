@@ -6,24 +6,26 @@
 // a row that never had a match as it forgets it. A semi join emits a left row at its first match.
 // An anti join drops it then, and emits the others as a left join does.
 // Forgets a row once every row that could match it would be late, or else by `stateTtl`.
-import { ELIGIBLE, filtersLeft, FINAL_ROW, type StreamJoin } from '../plan/plan.ts';
+import { ELIGIBLE, filtersLeft, FINAL_ROW, type JoinSide, type StreamJoin } from '../plan/plan.ts';
 import { findNamed } from '../sql/columns.ts';
 import { quoteName } from '../sql/quote.ts';
 import { ID } from '../state/rows.ts';
 import { dueBy, isTimed, knownToBeBehind, NEVER, ROW_TIME, ttlFollows } from './expiry.ts';
 import { findPairs } from './join/pairs.ts';
 import { ARRIVED_AT, MATCHED, outputsOf, rowsOf, sideOf } from './join/sides.ts';
-import { carried, EXPIRES, list, namesOf, type Operator } from './operator.ts';
+import { carried, EXPIRES, list, namesOf, type Operator, type StateTable } from './operator.ts';
 
 export function joinOperator(node: StreamJoin): Operator {
   const [left, right] = [sideOf(node, 0), sideOf(node, 1)];
+  const expiresBy = ({ reachUs }: Pick<JoinSide, 'reachUs'>): StateTable['expiresBy'] =>
+    reachUs === undefined ? ttlFollows(node) : 'watermark';
 
   return {
     tables: [left, right].map(({ table, index, stored, reachUs }) => ({
       name: table,
       shape: (inputs) =>
         `SELECT ${stored}, ${NEVER} AS ${EXPIRES}, false AS ${MATCHED} FROM ${inputs[index]}`,
-      expiresBy: reachUs === undefined ? ttlFollows(node) : 'watermark',
+      expiresBy: expiresBy({ reachUs }),
     })),
 
     late: (index, watermarkUs) => knownToBeBehind(index === 0 ? left : right, watermarkUs),
@@ -52,12 +54,16 @@ export function joinOperator(node: StreamJoin): Operator {
       for (const side of sides) {
         const matchesNow = `${ID} IN (SELECT "#${side.table}" FROM ${pairs})`;
         const isFiltered = filtersLeft(node.type) && side.index === 0;
-        const gainsMatch =
-          side.preserved || isFiltered ? `(NOT ${MATCHED} AND ${matchesNow})` : 'false';
+        const notesMatches = side.preserved || isFiltered;
+        const gainsMatch = notesMatches ? `(NOT ${MATCHED} AND ${matchesNow})` : 'false';
         const due = dueBy(context.afterUs);
+        const mayRemove =
+          side.all !== side.arrived && (notesMatches || expiresBy(side) !== undefined);
         await context.change(side.table, {
-          remove: `FROM ${side.all} WHERE ${ID} > 0 AND (${due} OR ${gainsMatch})`,
-          add: `SELECT ${side.stored}, ${EXPIRES}, ${gainsMatch} AS ${MATCHED} FROM ${side.all}
+          remove: mayRemove
+            ? `FROM ${side.all} WHERE ${ID} > 0 AND (${due} OR ${gainsMatch})`
+            : undefined,
+          add: `SELECT ${side.stored}, ${EXPIRES}, ${gainsMatch} AS ${MATCHED} FROM ${notesMatches ? side.all : side.arrived}
                 WHERE NOT ${due} AND ${isFiltered ? `${ID} < 0 AND NOT ${gainsMatch}` : `(${ID} < 0 OR ${gainsMatch})`}`,
         });
         const alone = `SELECT ${list(outputsOf(node, side), ARRIVED_AT)} FROM ${side.all} AS ${quoteName(side.alias)}`;

@@ -31,6 +31,8 @@ interface Side extends JoinSide {
 /** A side's rows in this batch. A new row has a negative id, since it is not stored yet. */
 export interface Rows extends Side {
   readonly all: string;
+  /** The new rows alone. It is `all` itself if no stored row takes part. */
+  readonly arrived: string;
   /** Whether it has many new rows of one key, and a time bound to tell them apart by. */
   readonly isBusy: boolean;
 }
@@ -63,7 +65,7 @@ export async function rowsOf(node: StreamJoin, context: ReduceContext): Promise<
     const inReach = inReachOf(arrivals[other.index], side, other);
     const recalled = await context.recall(side.table, [context.inputs[other.index] ?? ''], inReach);
     const isBusy = (arrivals[side.index]?.mostOfOneKey ?? 0) > FEW_ROWS;
-    return { ...side, all: storedAndNew(node, side, recalled, context), isBusy };
+    return { ...side, ...storedAndNew(node, side, recalled, context), isBusy };
   };
   return [await withRows(left, right), await withRows(right, left)];
 }
@@ -99,20 +101,21 @@ function storedAndNew(
   side: Side,
   recalled: string,
   context: ReduceContext,
-): string {
+): Pick<Rows, 'all' | 'arrived'> {
   const [storedTime, newTime] = isTimed(side) ? [rowTimeOf(side), ROW_TIME] : [NEVER, NEVER];
   const expiry =
     side.reachUs === undefined
       ? ttlExpiry(node, isTimed(side) ? ROW_TIME : undefined, context)
       : `coalesce(${ROW_TIME} + ${side.reachUs} + 1, ${START_OF_TIME})`;
-  return `(
+  const arrived = `(
+    SELECT ${side.stored}, if("#may match", ${expiry}, ${START_OF_TIME}) AS ${EXPIRES}, false AS ${MATCHED},
+      -1 - rowid AS ${ID}, ${ARRIVED_AT}, "#may match", ${newTime} AS ${ROW_TIME}
+    FROM ${context.inputs[side.index]})`;
+  const stored = `
     SELECT ${list(side.stored, EXPIRES, MATCHED, ID)}, ${context.position}::BIGINT AS ${ARRIVED_AT},
       ${unexpired(node, context)} AS "#may match", ${storedTime} AS ${ROW_TIME}
-    FROM ${recalled}
-    UNION ALL
-    SELECT ${side.stored}, if("#may match", ${expiry}, ${START_OF_TIME}), false, -1 - rowid, ${ARRIVED_AT},
-      "#may match", ${newTime}
-    FROM ${context.inputs[side.index]})`;
+    FROM ${recalled}`;
+  return { arrived, all: context.isEmpty(recalled) ? arrived : `(${stored} UNION ALL ${arrived})` };
 }
 
 /**

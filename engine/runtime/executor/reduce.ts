@@ -141,7 +141,7 @@ function reduceContext(
       return table;
     },
 
-    recall(name, near, inReach) {
+    async recall(name, near, inReach) {
       const table = operator.tables.find((each) => each.name === name);
       const untilUs = table?.expiresBy && nowUs(table, context);
       const rows = context.state(name);
@@ -158,8 +158,10 @@ function reduceContext(
         untilUs !== undefined && `FROM ${rows} WHERE ${EXPIRES} <= ${untilUs}`,
         hashes.length > 0 && `FROM ${rows} WHERE ${isNear.filter(Boolean).join(' AND ')}`,
       ];
-      const select = scans.filter(Boolean).join(' UNION ALL ') || `FROM ${rows} LIMIT 0`;
-      return context.stage(`recalled ${name}`, select);
+      const select = scans.filter(Boolean).join(' UNION ALL ');
+      const [label, last] = [`recalled ${name}`, quoteName(`${node.name} recalled ${name}`)];
+      if (!select && context.isEmpty(last)) return last;
+      return context.stage(label, select || `FROM ${rows} LIMIT 0`);
     },
 
     async change(table, change) {
