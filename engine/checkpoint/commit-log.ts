@@ -30,7 +30,8 @@ export class CommitLog {
   /** The head as the store has it. Undefined before the first commit. */
   #stored: Head | undefined;
   readonly #snapshots = new Map<string, CommitRecord>();
-  readonly #openAttempts = new Set<string>();
+  /** Each with the older segments that its commit will refer to. */
+  readonly #openAttempts = new Map<string, readonly SegmentRef[]>();
   readonly #beingRead = new Set<readonly SegmentRef[]>();
   #idCount = 0;
   #queue: Promise<unknown> = Promise.resolve();
@@ -72,8 +73,13 @@ export class CommitLog {
   /** Opens an attempt, and gives its id. Segments named after it are not swept until `end`. */
   begin(): string {
     const attempt = this.newId();
-    this.#openAttempts.add(attempt);
+    this.#openAttempts.set(attempt, []);
     return attempt;
+  }
+
+  /** Keeps the head's segments until this attempt ends, even if a compaction replaces them first. */
+  keepHeadFor(attempt: string): void {
+    this.#openAttempts.set(attempt, segmentsOf(this.#head));
   }
 
   end(attempt: string): void {
@@ -186,7 +192,8 @@ export class CommitLog {
   }
 
   #liveParts(): Set<string> {
-    return new Set([this.#head, ...this.#snapshots.values()].flatMap(segmentsOf).flatMap(partsOf));
+    const committed = [this.#head, ...this.#snapshots.values()].flatMap(segmentsOf);
+    return new Set([committed, ...this.#openAttempts.values()].flat().flatMap(partsOf));
   }
 
   /** Gives the head as it was stored. */

@@ -103,7 +103,7 @@ async function evaluate(
     rebuilt: [...scope.names, ...scope.lacking.map(({ name }) => name)],
   };
   const matching = matchOperators(context, carrying);
-  const { sources, conflicts: ofSources } = changeSources(stored, plan, carrying);
+  const { sources, conflicts: ofSources } = changeSources(stored, plan, carrying, scope.names);
   const carriedSinks = await changeSinks(context);
   const ofSteps: OperatorChange[] = [];
   const migrations: OperatorMigration[] = [];

@@ -18,7 +18,7 @@ import { findNamed, foldName } from '../sql/columns.ts';
 import { identitiesOf } from './operator-identity.ts';
 import type { MigrationContext } from './operator-migration.ts';
 import type { Rebuild } from './rebuild.ts';
-import { pastReplay, type Replay } from './replay.ts';
+import { pastReplay, type Replay, versionOf } from './replay.ts';
 import { isElsewhere, type SinkChange } from './sinks.ts';
 import { isSinkCopy } from './stored-operators.ts';
 import { inputsOf } from './upstream.ts';
@@ -30,47 +30,55 @@ export interface SinkHistory {
   readonly isOutdated: boolean;
 }
 
-interface Outcome {
-  /** The sinks after what is rebuilt. */
-  readonly sinks: readonly SinkPlan[];
-  readonly replayed: readonly StatefulOperation[];
-  /** False if backfills do it all. */
-  readonly replays: boolean;
-}
-
+/** `sinks` are those after what is rebuilt. `replayed` is undefined if backfills do it all. */
 export function correctSinks(
-  { stored, plan }: MigrationContext,
+  context: MigrationContext,
   changes: readonly SinkChange[],
-  { sinks, replayed, replays }: Outcome,
+  sinks: readonly SinkPlan[],
+  replayed: readonly StatefulOperation[] | undefined,
 ): SinkChange[] {
   const corrected = sinks.flatMap((sink): SinkChange | [] => {
     const { name, mode } = sink;
-    const change = changes.find((each) => each.name === name);
+    const change = changes.find((each) => each.name === name) ?? { name };
+    if (isCorrectable(sink)) return replayed ? correctSink(context, sink, change, replayed) : [];
     // Whoever reads such a sink takes the newest row of each group, so they are all written again.
-    if (!isCorrectable(sink)) return mode === 'append' ? [] : { ...change, name, resends: true };
-    if (!replays) return [];
-
-    const copy = copyOf(plan, name);
-    const isReplayed = copy !== undefined && replayed.includes(copy);
-    const hasPast = predecessorOf(stored, plan, sink) !== undefined;
-    const carried = change?.operator?.stored;
-    const rows = hasHistory(plan, sink) ? 'log' : isReplayed ? 'copy' : undefined;
-    const correction = {
-      rows,
-      stored: (carried ? isReplayed : hasPast) ? copyOf(stored, name) : undefined,
-      isWhole: rows === 'log' || !carried || change.resends === true,
-    } as const;
-    const resends = copy !== undefined && !isReplayed && mode === 'mirror';
-    return { ...change, name, retracts: undefined, resends, correction };
+    return mode === 'append' ? [] : { ...change, resends: true };
   });
   return [...changes.filter(({ name }) => !findNamed(corrected, name)), ...corrected];
+}
+
+function correctSink(
+  { stored, plan }: MigrationContext,
+  sink: SinkPlan,
+  change: SinkChange,
+  replayed: readonly StatefulOperation[],
+): SinkChange {
+  const copy = copyOf(plan, sink.name);
+  const isReplayed = copy !== undefined && replayed.includes(copy);
+  const isCarried = change.operator?.stored !== undefined;
+  // A stored copy that is carried over, and backfilled, sends its own deletes.
+  const dropsStoredCopy = isCarried ? isReplayed : predecessorOf(stored, plan, sink) !== undefined;
+  const rows = hasHistory(plan, sink) ? 'log' : isReplayed ? 'copy' : undefined;
+  return {
+    ...change,
+    retracts: undefined,
+    // The correction may delete keys that the backfill finds unchanged, and would not send.
+    resends: sink.mode === 'mirror' && !isReplayed,
+    correction: {
+      rows,
+      stored: dropsStoredCopy ? copyOf(stored, sink.name) : undefined,
+      isWhole: rows === 'log' || !isCarried || change.resends === true,
+    },
+  };
 }
 
 export function historiesOf({ stored, plan, identities }: MigrationContext): SinkHistory[] {
   return plan.sinks.filter(isCorrectable).flatMap((sink) => {
     const old = predecessorOf(stored, plan, sink);
     if (!old) return [];
-    const isSame = identities.stored.get(old.relation) === identities.plan.get(sink.relation);
+    const isSame =
+      versionOf(stored, identities.stored, old.relation) ===
+      versionOf(plan, identities.plan, sink.relation);
     return { name: sink.name, isOutdated: hasHistory(stored, old) && !isSame };
   });
 }
@@ -91,15 +99,20 @@ export function pastReplays(
   const corrected = plan.sinks.filter(({ name }) => findNamed(changes, name)?.correction);
   const identities = identitiesOf(plan);
   // SQL that has not changed gives the same keys, so each version of it is replayed only once.
-  const known = new Set(corrected.map(({ name, relation }) => name + identities.get(relation)));
+  const known = new Set(
+    corrected.map(({ name, relation }) => name + versionOf(plan, identities, relation)),
+  );
   return pasts.flatMap(({ plan: past, sinks }, index) => {
     const [own, isLive] = [identitiesOf(past), index === 0];
     const logged = past.sinks.filter((old) => {
       const sink = sinks.includes(old.name) && corrected.find(({ name }) => name === old.name);
       if (!sink || !predecessorOf(past, plan, sink) || !hasHistory(past, old)) return false;
+      // A `changes` sink needs its very rows back, which only the stored Plan may give.
       if (!sink.key) return isLive;
-      const version = old.name + own.get(old.relation);
-      return !known.has(version) && known.add(version);
+      const version = old.name + versionOf(past, own, old.relation);
+      if (known.has(version)) return false;
+      known.add(version);
+      return true;
     });
     const replayable = sources.map(({ name }) => name);
     return logged.length > 0 ? pastReplay(past, logged, plan, { replayable, isLive }) : [];
@@ -114,6 +127,12 @@ export function isCorrectable({ key, mode }: SinkPlan): boolean {
 export function hasHistory(plan: Plan, { name }: SinkPlan): boolean {
   const copy = copyOf(plan, name);
   return !copy || forgets(plan, copy.name);
+}
+
+/** Whether the stored Plan has written such rows to this sink of the new one. */
+export function hasStoredHistory({ stored, plan }: MigrationContext, sink: SinkPlan): boolean {
+  const old = predecessorOf(stored, plan, sink);
+  return old !== undefined && hasHistory(stored, old);
 }
 
 export function copyOf({ nodes }: Plan, sink: string): Materialize | undefined {

@@ -6,7 +6,7 @@ import { changeRefused } from './refusal.ts';
 /** `message` names the source and what is gone. `sinceMs` is where the rest of its input begins. */
 export function historyRefusal(
   { message, sinceMs }: { message: string; sinceMs: number | undefined },
-  { name, lacking }: ReplayedSource,
+  { name, isTable, lacking }: ReplayedSource,
 ): WeirError {
   const from = sinceMs === undefined ? undefined : `from: "${new Date(sinceMs).toISOString()}"`;
   const lines = [
@@ -20,6 +20,11 @@ export function historyRefusal(
       `The source is read again because its table has not stored ${lacking.join(', ')}. ` +
         'This entry leaves that null in each row until its next update:',
       `  - {id: without-history, step: ${name}, set: {${set}}}`,
+    );
+  } else if (from && isTable) {
+    lines.push(
+      'This entry rebuilds its table from what is left, which loses each row that has not changed since:',
+      `  - {id: from-what-is-left, source: ${name}, rebuild: true, ${from}}`,
     );
   } else if (from)
     lines.push(`To rebuild from what is left, and leave all before it out, give the entry ${from}`);

@@ -43,19 +43,21 @@ export function rebuildScope(
 }
 
 /**
- * Where the replay of a source begins, if not where the query began to read it. A table that is
- * rebuilt would lose its older rows, so only an entry that names its source can cut that short.
+ * Where the replay of a source begins, if not where the query began to read it. A table would lack the
+ * rows that have not changed since then, so only an entry that names its source can cut that short.
  */
 export function replayStart(
-  { entries, lacking }: RebuildScope,
-  { spec }: Plan,
+  { entries }: RebuildScope,
+  plan: Plan,
   source: string,
 ): string | undefined {
   const own = entries.find((entry) => sameName(targetOf(entry), source));
-  const isTable =
-    findNamed(lacking, source) || (own && findNamed(spec.sources, source)?.primaryKey);
-  const ofStep = entries.find((entry) => entry.from && findNamed(spec.steps, targetOf(entry)));
-  return own?.from ?? (isTable ? undefined : ofStep?.from);
+  const ofStep = entries.find((entry) => entry.from && findNamed(plan.spec.steps, targetOf(entry)));
+  return own?.from ?? (isTable(plan, source) ? undefined : ofStep?.from);
+}
+
+export function isTable({ spec }: Plan, source: string): boolean {
+  return findNamed(spec.sources, source)?.primaryKey !== undefined;
 }
 
 function whyInvalid(

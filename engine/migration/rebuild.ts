@@ -13,12 +13,13 @@ import {
   type Plan,
   type StatefulOperation,
 } from '../plan/plan.ts';
-import { findNamed, sameName } from '../sql/columns.ts';
-import { correctSinks, hasHistory, isCorrectable } from './corrections.ts';
+import { findNamed } from '../sql/columns.ts';
+import { correctSinks, hasHistory, hasStoredHistory, isCorrectable } from './corrections.ts';
 import type { OperatorChange } from './operator-change.ts';
 import { isAmong, type MigrationContext, type Names } from './operator-migration.ts';
-import { type RebuildScope, replayStart } from './rebuild-scope.ts';
+import { isTable, type RebuildScope, replayStart } from './rebuild-scope.ts';
 import type { Conflict } from './refusal.ts';
+import { replayWatermarks } from './replay-watermarks.ts';
 import { type Replay, replayPlan } from './replay.ts';
 import type { SinkChange } from './sinks.ts';
 import type { SourceChange } from './sources.ts';
@@ -40,6 +41,7 @@ export interface ReplayedSource {
   readonly name: string;
   /** A timestamp. Undefined to begin where the query did. */
   readonly from: string | undefined;
+  readonly isTable: boolean;
   /** If no entry asked for it: the columns that its table has not stored. */
   readonly lacking: Names | undefined;
 }
@@ -80,14 +82,18 @@ export function planRebuild(
     .map(({ name }) => ({
       name,
       from: replayStart(scope, plan, name),
+      isTable: isTable(plan, name),
       lacking: findNamed(scope.lacking, name)?.columns,
     }));
   const reads = sources
     .map(({ name }) => name)
     .filter((name) => read.some((each) => isAmong(each.sources, name)));
-  const outcome = { sinks, replayed: reads.length > 0 ? replayed : [], replays: reads.length > 0 };
-  const corrected = correctSinks(context, parts.sinks, outcome);
-  if (reads.length === 0) return { operators: parts.operators, sinks: corrected, conflicts: [] };
+  // The new SQL may need no replay, while the old one's final rows still have to be found and deleted.
+  const replays =
+    reads.length > 0 ||
+    sinks.some((sink) => isCorrectable(sink) && hasStoredHistory(context, sink));
+  const corrected = correctSinks(context, parts.sinks, sinks, replays ? replayed : undefined);
+  if (!replays) return { operators: parts.operators, sinks: corrected, conflicts: [] };
 
   const operators = parts.operators.map((change) =>
     replayed.includes(change.node)
@@ -95,10 +101,11 @@ export function planRebuild(
       : change,
   );
   const own = replayPlan(plan, { operators: replayed, logged, mayFail: true });
+  const watermarks = replayWatermarks(context, own, { affected, operators, sources });
   const rebuild = {
     of: [...scope.lacking.map(({ name }) => name), ...scope.names],
     sources,
-    replay: { plan: own, reads, follows: liveCounterparts(context.stored, own, operators) },
+    replay: { plan: own, reads, watermarks },
     uncorrected: sinks
       .filter((sink) => sink.mode === 'append' && !isCorrectable(sink))
       .map(({ name }) => name),
@@ -118,11 +125,11 @@ function affectedRelations(plan: Plan, { names, lacking }: RebuildScope): Set<st
     plan.sources.map(({ spec }) => spec.name).filter((name) => isAmong(names, name)),
   );
   for (const node of plan.nodes) {
-    const isTable = node.kind === 'upsert' && findNamed(lacking, node.step);
+    const lacksColumns = node.kind === 'upsert' && findNamed(lacking, node.step);
     const follows =
       inputsOf(node).some((input) => affected.has(input)) &&
       (!isStateful(node) || isRebuildable(node) || isSinkCopy(node));
-    if (isAmong(names, node.step) || isTable || follows) affected.add(node.name);
+    if (isAmong(names, node.step) || lacksColumns || follows) affected.add(node.name);
   }
   return affected;
 }
@@ -161,34 +168,6 @@ function chooseReplayed(
 /** Whether it takes rows as they pass, which no backfill can give again. */
 function isStream({ mode }: OperationInput): boolean {
   return mode === 'append' || mode === 'update' || mode === 'versions';
-}
-
-/**
- * For each operator of the replay, the live one whose watermark it has to end at. A kept operator's
- * copy has then emitted just what that one has, and a rebuilt one has closed the same windows.
- */
-function liveCounterparts(
-  stored: Plan,
-  replay: Plan,
-  changes: readonly OperatorChange[],
-): Map<string, string> {
-  const follows = new Map<string, string>();
-  const operators = replay.nodes.filter(isStateful);
-  // New code may hold its output's watermark further back than the old code did.
-  const isLevel = (origin: string): boolean => {
-    const node = operators.find(({ id }) => id === origin);
-    return !node || (follows.has(origin) && !['process', 'reassemble'].includes(node.kind));
-  };
-  for (const node of operators) {
-    const kept = changes.find((change) => change.node.id === node.id)?.stored;
-    const namesake = stored.nodes.filter(isStateful).find(({ id }) => sameName(id, node.id));
-    const isAlike =
-      JSON.stringify(namesake?.watermark) === JSON.stringify(node.watermark) &&
-      node.watermark.every(({ origin }) => origin !== CLOCK && isLevel(origin));
-    const live = kept ?? (isAlike ? namesake : undefined);
-    if (live) follows.set(node.id, live.id);
-  }
-  return follows;
 }
 
 /** The copy of a kept operator ends with the replay, and so would the rows that it holds for the clock. */

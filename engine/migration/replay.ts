@@ -12,6 +12,7 @@ import {
 } from '../plan/plan.ts';
 import { findNamed } from '../sql/columns.ts';
 import { quoteName } from '../sql/quote.ts';
+import type { Identities } from './operator-identity.ts';
 import { isAmong, type Names } from './operator-migration.ts';
 import { upstreamOf } from './upstream.ts';
 
@@ -19,8 +20,20 @@ export interface Replay {
   readonly plan: Plan;
   /** The sources that it reads. Its other ones stay empty. */
   readonly reads: Names;
+  readonly watermarks: ReplayWatermarks;
+}
+
+/** A replay's sources and steps end at the live watermarks of the same names, except as this says. */
+export interface ReplayWatermarks {
   /** By id, the live operator at whose watermark each of its own has to end, if any. */
   readonly follows: ReadonlyMap<string, string>;
+  /** The watermarks that stay at their start, since one of their sources is read only after the switch. */
+  readonly held: Names;
+  /**
+   * The rebuilt sources and steps whose event times may have changed. If the edit takes away the highest,
+   * the live watermark would make rows late that a fresh run takes, and so is not followed.
+   */
+  readonly redefined: Names;
 }
 
 interface Cut {
@@ -84,8 +97,26 @@ export function pastReplay(
   return {
     plan: { ...plan, sources: plan.sources.map((each) => ({ ...each, spec: moved(each.spec) })) },
     reads: plan.sources.map(({ spec }) => spec.name).filter((name) => isAmong(replayable, name)),
-    follows: new Map(isLive ? ids.map((id) => [id, id]) : []),
+    watermarks: {
+      follows: new Map(isLive ? ids.map((id) => [id, id]) : []),
+      held: [],
+      redefined: [],
+    },
   };
+}
+
+/** The fields of a source that say where, when and how fast it is read, and not what rows a record gives. */
+const READING_FIELDS = new Set(
+  'file kafka redis rate startFrom maxRowsPerTrigger onBadRecord onDataLoss'.split(' '),
+);
+
+/** Equal for two Plans if their replays would give this relation the same rows. */
+export function versionOf(plan: Plan, identities: Identities, relation: string): string {
+  const { sources } = upstreamOf(plan, relation);
+  const decoding = plan.sources
+    .filter(({ spec }) => isAmong(sources, spec.name))
+    .map(({ spec }) => Object.entries(spec).filter(([field]) => !READING_FIELDS.has(field)));
+  return JSON.stringify([identities.get(relation), plan.spec.timeZone, decoding]);
 }
 
 export function logsIn({ nodes }: Plan): SinkLog[] {

@@ -3,6 +3,7 @@ import type { MigrationSpec } from '../../crds/migration.ts';
 import type { SourceSpec } from '../../crds/source.ts';
 import type { Plan } from '../plan/plan.ts';
 import { findNamed, foldName, sameName } from '../sql/columns.ts';
+import { isAmong, type Names } from './operator-migration.ts';
 import { type Conflict, invalidEntry } from './refusal.ts';
 
 export interface SourceChange {
@@ -14,6 +15,7 @@ export function changeSources(
   stored: Plan,
   next: Plan,
   pending: readonly MigrationSpec[],
+  rebuilt: Names,
 ): { sources: SourceChange[]; conflicts: Conflict[] } {
   const [before, after] = [specsOf(stored), specsOf(next)];
   const isDiscarded = (name: string): boolean =>
@@ -25,7 +27,9 @@ export function changeSources(
   const unfit = before.flatMap((old): Conflict[] => {
     const successor = findNamed(after, old.name);
     const cause = !isDiscarded(old.name) && whyUnfit(old, successor);
-    if (!cause) return [];
+    // A replay reads the same records into the new table, as long as the offsets still mean something.
+    const canReplay = successor !== undefined && kindOf(successor) === kindOf(old);
+    if (!cause || (canReplay && isAmong(rebuilt, old.name))) return [];
     return [{ place: `source ${old.name}`, cause, fix: { source: old.name, discard: true } }];
   });
 

@@ -1,6 +1,8 @@
 // Queries that are edited with `rebuild`, and what their sinks then hold.
 import { rmSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { CommitLog } from '../../../engine/checkpoint/commit-log.ts';
+import { Tap } from '../../faults/support/tap.ts';
 import { startPostgres } from '../../support/postgres.ts';
 import { at, fileSource, specOf, TestQuery } from '../../support/query.ts';
 import { startRedis } from '../../support/redis.ts';
@@ -96,7 +98,8 @@ test('closed windows are corrected or deleted, late rows count, and an append-on
   expect(await table('closed')).toBe('a1@10 a4@0 b-9@0');
 
   query.spec = spec(windows('v > 0'), sinks, rebuild());
-  await query.run();
+  const { logs } = await query.run();
+  expect(logs.join()).toContain('sink closed may keep keys');
   expect(await table('closed')).toBe('a105@0 a1@10');
   expect(await table('updated')).toBe('a105@0 a1@10 c1@20');
 
@@ -252,6 +255,158 @@ test('the old version goes on beside the replay, which a restart takes up and th
   const resumed = await runUntil(({ sources }) => sources[0].offset?.next === 1_600_000);
   expect(resumed.logs).toContain('going on with the rebuild of result');
   expect(await table('flowing')).toBe('k800000');
+});
+
+test('a rebuild that takes away a time far ahead takes the watermark back too', async () => {
+  const sinks = [toTable('unstuck', ['window_start', 'k'])];
+  const filtered = (where, more) => {
+    const all = spec(
+      { timed: `FROM t WHERE ${where}`, result: windows('true', 'timed') },
+      sinks,
+      more,
+    );
+    all.steps[0].watermark = { column: 'ts' };
+    return { ...all, sources: [fileSource('t', SCHEMA)] };
+  };
+  const query = new TestQuery(filtered('true'));
+  await query.feed({ t: rows('a1@1 x-1@9000 a2@11') });
+  query.spec = filtered('v > 0', rebuild('timed'));
+  await query.run();
+  await query.feed({ t: rows('a4@12 a8@21') });
+  expect(await table('unstuck')).toBe('a1@0 a6@10');
+});
+
+test('the rows of a source that is discarded beside a rebuild are not late', async () => {
+  const sources = [STREAM, fileSource('u', SCHEMA, '0s')];
+  const steps = { pooled: 'FROM t UNION ALL FROM u', result: windows('true', 'pooled') };
+  const sinks = [toTable('reread', ['window_start', 'k'])];
+  const query = new TestQuery(spec(steps, sinks, {}, sources));
+  const wrong = query.add('u', rows('a10@2 a0@21'));
+  await query.feed({ t: rows('a1@1 a0@22') });
+  rmSync(wrong);
+  query.spec.migrations = [...rebuild().migrations, { id: 'mended', source: 'u', discard: true }];
+  await query.feed({ u: rows('a20@2 a0@21') });
+  expect(await table('reread')).toBe('a21@0');
+});
+
+test('a renamed step does not close again the windows that an idle source let close', async () => {
+  const idle = { watermark: { column: 'ts', idleTimeout: '1m' } };
+  const sources = [STREAM, fileSource('u', SCHEMA, '0s', idle)];
+  const named = (name, more) =>
+    spec(
+      { pooled: 'FROM t UNION ALL FROM u', [name]: windows('true', 'pooled') },
+      [toFiles('log', 'append')],
+      more,
+      sources,
+    );
+  let nowMs = Date.now();
+  const query = new TestQuery(named('before'), { nowMs: () => nowMs });
+  await query.feed({ t: rows('a1@1') });
+  nowMs += 120_000;
+  await query.feed({ t: rows('a2@11') });
+  query.spec = named('result', rebuild('result', { renamedFrom: 'before' }));
+  await query.feed({ t: rows('a3@21') });
+  expect(words(written(query, 'log'))).toBe('a1@0 a2@10');
+});
+
+test('final rows are deleted even if the new SQL needs no replay', async () => {
+  const sources = [STREAM, fileSource('rates', SCHEMA, undefined, { primaryKey: ['k'] })];
+  const sinks = [toTable('moved', ['k']), toFiles('feed', 'changes')];
+  const steps = (from) => ({ kept: 'FROM rates', result: `SELECT k, v AS s FROM ${from}` });
+  const keeping = [toFiles('rates', 'changes', { from: 'kept' }), ...sinks];
+  const query = new TestQuery(spec(steps('t'), keeping, {}, sources));
+  await query.feed({ t: rows('a1 b2'), rates: rows('b3 c4') });
+  query.spec = spec(steps('rates'), keeping, rebuild(), sources);
+  await query.run();
+  expect(await table('moved')).toBe('b3 c4');
+  expect(changes(written(query, 'feed').slice(2))).toBe('+b3 +c4 -a1 -b2');
+});
+
+test('a source that is now decoded otherwise has the rows of its old decoding deleted', async () => {
+  const dated = (timestampFormat) => [fileSource('t', SCHEMA, undefined, { timestampFormat })];
+  const sql = 'SELECT k, month(ts)::INTEGER AS s FROM t';
+  const sinks = [toTable('decoded', ['k', 's'])];
+  const query = new TestQuery(spec(sql, sinks, {}, dated('%m/%d/%Y')));
+  await query.feed({ t: [{ k: 'a', ts: '01/02/2025' }] });
+  const migrations = [{ id: 'day-first', source: 't', rebuild: true }];
+  query.spec = spec(sql, sinks, { migrations }, dated('%d/%m/%Y'));
+  await query.run();
+  expect(await table('decoded')).toBe('a2');
+});
+
+test('a source that is rebuilt may get another primary key', async () => {
+  const keyed = (...primaryKey) => [fileSource('t', SCHEMA, undefined, { primaryKey })];
+  const sinks = [toTable('rekeyed', ['k'])];
+  const query = new TestQuery(spec(totals(), sinks, {}, keyed('k')));
+  await query.feed({ t: rows('a1@1 a2@2 a4@2') });
+  const migrations = [{ id: 'by-time', source: 't', rebuild: true }];
+  query.spec = spec(totals(), sinks, { migrations }, keyed('k', 'ts'));
+  await query.feed({ t: rows('a10@1') });
+  expect(await table('rekeyed')).toBe('a14');
+});
+
+test("a step's from does not cut short the versions of a table that it joins as of a time", async () => {
+  const sources = [STREAM, fileSource('rates', SCHEMA, '0s', { primaryKey: ['k'] })];
+  const joined = (value) =>
+    `SELECT t.k, ${value} AS s FROM t ASOF JOIN rates ON t.k = rates.k AND t.ts >= rates.ts`;
+  const sinks = [toTable('priced', ['k'])];
+  const query = new TestQuery(spec(joined('rates.v'), sinks, {}, sources));
+  query.add('rates', rows('a10@0 z0@50'));
+  await query.feed({ t: rows('a2@1 z0@5') });
+  // The files were modified at the first and the second second of 2025.
+  const entry = rebuild('result', { from: '2025-01-01T00:00:02Z' });
+  query.spec = spec(joined('t.v * rates.v'), sinks, entry, sources);
+  await query.run();
+  expect(await table('priced')).toBe('a20');
+});
+
+test('a compaction just before the switch keeps the state that a difference is computed from', async () => {
+  const sinks = [toTable('compacted', ['k'])];
+  const query = new TestQuery(spec(totals(), sinks));
+  // The replay's layer is the sixteenth, which calls for a compaction.
+  for (let count = 1; count < 15; count++) query.add('t', rows('a1 b-1'));
+  await query.feed({ t: rows('a1') });
+
+  const tap = new Tap();
+  const recipe = tap.hold('writePart', (name) => name.includes('.difference-'));
+  const compaction = tap.hold(
+    'writePart',
+    (name, _bytes, options) => options?.urgent && name.includes('.state-'),
+  );
+  query.spec = spec(totals('v > 0'), sinks, rebuild());
+  const { done, logs } = query.start({ wrapStore: tap.wrapStore });
+  const [writeRecipe, compact] = await Promise.all([recipe, compaction]);
+  await compact();
+  await expect.poll(async () => (await query.lastCommit()).state.layers).toHaveLength(1);
+  await writeRecipe();
+  await done;
+  expect(await table('compacted')).toBe('a15');
+  expect(logs.filter((line) => line.startsWith('rebuilt'))).toHaveLength(1);
+});
+
+test('a source that the old version first reads during the rebuild is replayed too', async () => {
+  const sinks = [toTable('begun', ['k'])];
+  const trigger = { processingTime: '10ms' };
+  const query = new TestQuery(spec(totals(), sinks, { trigger }));
+  const runUntil = (holds) => {
+    const wrapStore = (store) =>
+      watchingCommits(store, (head) => holds(head) && void running.stop());
+    const running = query.start({ wrapStore });
+    return running.done;
+  };
+  await runUntil(() => true);
+  // As after a stop that came between a version's first commit and its first batch.
+  await query.withCheckpoint(async (checkpoint) => {
+    const lease = await checkpoint.acquireLease('test', 60_000);
+    const commitLog = await CommitLog.open(checkpoint, lease, new AbortController().signal);
+    const sources = commitLog.head.sources.map((source) => ({ ...source, offset: undefined }));
+    await commitLog.commit((head) => ({ ...head, sources }));
+    await checkpoint.releaseLease(lease);
+  });
+  query.add('t', rows('a1 a-5'));
+  query.spec = spec(totals('v > 0'), sinks, { trigger, ...rebuild() });
+  await runUntil(({ lastUpgrade }) => lastUpgrade);
+  expect(await table('begun')).toBe('a1');
 });
 
 /** A store that calls `onCommit` with each commit record. */

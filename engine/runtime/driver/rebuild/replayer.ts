@@ -8,6 +8,7 @@ import type { CommitRecord, ReplayRecord } from '../../../checkpoint/commit-reco
 import type { ReplayedSource } from '../../../migration/rebuild.ts';
 import type { Replay } from '../../../migration/replay.ts';
 import { total } from '../../../monitoring/progress.ts';
+import { END_OF_TIME, START_OF_TIME } from '../../../operators/operator.ts';
 import { CLOCK } from '../../../plan/plan.ts';
 import { findNamed } from '../../../sql/columns.ts';
 import { connectorContext } from '../../environment.ts';
@@ -21,7 +22,7 @@ import type { DriverContext } from '../context.ts';
 import { ownersOf } from '../executors/pool.ts';
 import { addChecksums } from '../sinks/targets.ts';
 import { SourceCoordinator } from '../sources/coordinator.ts';
-import type { ReplayLimits } from '../watermarks/watermarks.ts';
+import type { GeneratorLimit, ReplayLimits } from '../watermarks/watermarks.ts';
 
 export class Replayer {
   readonly sources: SourceCoordinator;
@@ -43,11 +44,7 @@ export class Replayer {
   ) {
     const { plan, reads } = replay;
     const { commitLog, environment } = context;
-    // A source that the live Plan has yet to read has nothing to replay.
-    const sources = plan.sources.filter(
-      ({ spec: { name } }) =>
-        reads.includes(name) && findNamed(commitLog.head.sources, name)?.offset !== undefined,
-    );
+    const sources = plan.sources.filter(({ spec }) => reads.includes(spec.name));
     const connectors = connectorContext(environment, plan.spec);
     this.sources = new SourceCoordinator({ ...plan, sources }, commitLog, connectors);
     [this.#context, this.#index, this.#replay, this.#starts] = [context, index, replay, starts];
@@ -147,14 +144,20 @@ export class Replayer {
 
   #limits(isLast: boolean): ReplayLimits {
     const { watermarks = [], steps = [] } = this.#end ?? {};
-    const operators = [...this.#replay.follows].flatMap(([id, live]): [string, number][] => {
+    const { follows, held, redefined } = this.#replay.watermarks;
+    const operators = [...follows].flatMap(([id, live]): [string, number][] => {
       const record = findNamed(steps, live);
       return record ? [[id, record.watermarkUs]] : [];
     });
-    const generators = watermarks
-      .filter(({ name }) => name !== CLOCK)
-      .map(({ name, watermarkUs }): [string, number] => [name, watermarkUs]);
-    return { isLast, generators: new Map(generators), operators: new Map(operators) };
+    const generators = new Map<string, GeneratorLimit>();
+    for (const { name, watermarkUs, highestUs } of watermarks) {
+      // A flush rests on no row, and holds whatever the event times now are.
+      const restsOnRow = redefined.includes(name) && watermarkUs < END_OF_TIME;
+      if (name !== CLOCK)
+        generators.set(name, { watermarkUs, neededUs: restsOnRow ? highestUs : undefined });
+    }
+    for (const name of held) generators.set(name, { watermarkUs: START_OF_TIME });
+    return { isLast, generators, operators: new Map(operators) };
   }
 
   #record(): ReplayRecord {

@@ -10,7 +10,7 @@ import { unusedName } from '../../../connectors/piece.ts';
 import { COUNT, identityOf, WEIGHT } from '../../../operators/changing/z-set.ts';
 import { list, namesOf, nullsOf } from '../../../operators/operator.ts';
 import { ARRIVAL, CHANGE } from '../../../plan/plan.ts';
-import { type Column, findNamed } from '../../../sql/columns.ts';
+import { type Column, findNamed, sameName } from '../../../sql/columns.ts';
 import { quoteName } from '../../../sql/quote.ts';
 import { withSorted } from '../../../sql/sort.ts';
 import { isFloat } from '../../../sql/types.ts';
@@ -30,15 +30,20 @@ export interface Difference {
   readonly columns: readonly Column[];
   /** Set if the sink holds one row for each key. Otherwise all the rows have the same columns. */
   readonly key: readonly string[] | undefined;
+  /** What the sink holds. With a key only their keys are read, and it may not have all of those. */
   readonly before: readonly HeldRows[];
+  /** What it is to hold. Undefined for nothing. */
   readonly after: HeldRows | undefined;
-  /** With a key: whether rows that the first of `before` has are sent all the same. */
-  readonly isWhole: boolean;
+  /** With a key: rows that the sink is known to hold in these columns, which are not sent again. */
+  readonly present?: HeldRows | undefined;
 }
 
 interface Recipe extends Difference {
   readonly layers: readonly Layer[];
 }
+
+/** The local table for each stored one that has ever had a row. */
+type LocalTables = ReadonlyMap<string, string>;
 
 /** Undefined if none of its tables has ever had a row. */
 export async function writeRecipe(
@@ -67,78 +72,93 @@ export async function computeDifference(
   attempt: string,
   piece: PieceRecord,
 ): Promise<Update> {
-  const { connection, checkpoint } = store;
-  const recipe: Recipe = JSON.parse(await readTextSegment(checkpoint, piece.segment));
+  const recipe: Recipe = JSON.parse(await readTextSegment(store.checkpoint, piece.segment));
   const isWanted = (table: string): boolean => isUsedBy(recipe, table);
-  const computed = await withNetChanges(store, attempt, recipe.layers, isWanted, async (tables) => {
-    const [table, change] = [`#${attempt} difference`, unusedName(CHANGE, recipe.columns)];
-    const rows = await connection.replaceTable(table, differenceSql(recipe, tables, change));
-    try {
-      if (rows === 0) return [];
-      const sorted = { columns: '*', from: quoteName(table), keys: [change] };
-      const segment = await withSorted(connection, sorted, (select) =>
-        writeTables(connection, checkpoint, `${attempt}.output`, [
-          { name: PIECE_TABLE, select, rows },
-        ]),
-      );
-      return [{ ...piece, kind: 'changes' as const, rows, segment, moreSegments: undefined }];
-    } finally {
-      await connection.run(`DROP TABLE ${quoteName(table)}`);
-    }
-  });
+  const computed = await withNetChanges(store, attempt, recipe.layers, isWanted, (tables) =>
+    writeChanges(store, attempt, recipe, tables),
+  );
+  const replaced = (each: PieceRecord): PieceRecord[] => {
+    if (each.segment.name !== piece.segment.name) return [each];
+    return computed ? [{ ...each, ...computed, kind: 'changes', moreSegments: undefined }] : [];
+  };
   return (head) => ({
     ...head,
-    sinks: head.sinks.map((sink) => ({
-      ...sink,
-      undelivered: sink.undelivered.flatMap((each) =>
-        each.segment.name === piece.segment.name ? computed : [each],
-      ),
-    })),
+    sinks: head.sinks.map((sink) => ({ ...sink, undelivered: sink.undelivered.flatMap(replaced) })),
   });
+}
+
+/** Writes the deletes, and then the inserts. Undefined if there are none. */
+async function writeChanges(
+  { connection, checkpoint }: TaskContext,
+  attempt: string,
+  difference: Difference,
+  tables: LocalTables,
+): Promise<Pick<PieceRecord, 'rows' | 'segment'> | undefined> {
+  const [table, change] = [`#${attempt} difference`, unusedName(CHANGE, difference.columns)];
+  const changesSql = difference.key ? keyedChangesSql : netChangesSql;
+  const rows = await connection.replaceTable(table, changesSql(difference, tables, change));
+  try {
+    if (rows === 0) return undefined;
+    const sorted = { columns: '*', from: quoteName(table), keys: [change] };
+    const segment = await withSorted(connection, sorted, (select) =>
+      writeTables(connection, checkpoint, `${attempt}.output`, [
+        { name: PIECE_TABLE, select, rows },
+      ]),
+    );
+    return { rows, segment };
+  } finally {
+    await connection.run(`DROP TABLE ${quoteName(table)}`);
+  }
 }
 
 function isUsedBy({ before, after }: Difference, table: string): boolean {
   return [...before, after].some((rows) => rows?.table === table);
 }
 
-/** `tables` has the local table for each stored one that has had rows. */
-function differenceSql(
-  { columns, key, before, after, isWhole }: Difference,
-  tables: ReadonlyMap<string, string>,
-  change: string,
-): string {
+/** Without a key: a delete or an insert for each copy of a row that the sink has to lose or gain. */
+function netChangesSql(difference: Difference, tables: LocalTables, change: string): string {
+  const { columns, before, after } = difference;
   const row = list(namesOf(columns));
-  const [old, next] = [before, after ? [after] : []].map((all) =>
-    all.flatMap((held) => {
-      const table = tables.get(held.table);
-      return table ? { ...held, from: `(${heldSql(held, table, key)})` } : [];
-    }),
-  );
-  const none = `SELECT ${list(nullsOf(columns))}, 0 AS ${COUNT} WHERE false`;
-  const kept = next?.[0]?.from ?? `(${none})`;
-  if (!key) {
-    const taken = (old ?? []).map(({ from }) => `SELECT ${row}, -${COUNT} FROM ${from}`);
-    return `
-      SELECT ${row}, if(${COUNT} < 0, 'delete', 'insert') AS ${change} FROM (
-        SELECT *, unnest(range(abs(${COUNT}))) FROM (
-          SELECT ${row}, sum(${COUNT})::BIGINT AS ${COUNT}
-          FROM (${[`FROM ${kept}`, ...taken].join(' UNION ALL ')}) GROUP BY ${list(identityOf(columns))}))`;
-  }
-
-  const keys = columns.filter(({ name }) => key.includes(name));
-  const oldKeys = (old ?? []).map((held) => keysSql(held.from, held.columns, keys));
-  const left = without(
-    `(SELECT DISTINCT ON (${list(identityOf(keys))}) * FROM (${[`SELECT ${list(namesOf(keys))} FROM (${none})`, ...oldKeys].join(' UNION ALL ')}))`,
-    kept,
-    keys,
-  );
-  const unchanged = !isWhole && old?.[0]?.table === before[0]?.table && old?.[0]?.from;
-  const deleted = columns.map((column) =>
-    keys.includes(column) ? quoteName(column.name) : (nullsOf([column])[0] ?? ''),
-  );
+  const weighted = [
+    `FROM ${rowsOf(after, difference, tables)}`,
+    ...before.map((held) => `SELECT ${row}, -${COUNT} FROM ${rowsOf(held, difference, tables)}`),
+  ];
+  const net = `
+    SELECT ${row}, sum(${COUNT})::BIGINT AS ${COUNT} FROM (${weighted.join(' UNION ALL ')})
+    GROUP BY ${list(identityOf(columns))}`;
   return `
-    SELECT ${list(deleted)}, 'delete' AS ${change} FROM ${left}
-    UNION ALL SELECT ${row}, 'insert' FROM ${unchanged ? without(kept, unchanged, columns) : kept}`;
+    SELECT ${row}, if(${COUNT} < 0, 'delete', 'insert') AS ${change}
+    FROM (SELECT *, unnest(range(abs(${COUNT}))) FROM (${net}))`;
+}
+
+/** With a key: a delete for each key that has left, with nulls in its other columns, and the upserts. */
+function keyedChangesSql(difference: Difference, tables: LocalTables, change: string): string {
+  const { columns, key, before, after, present } = difference;
+  const keys = keyColumns(columns, key);
+  const rows = rowsOf(after, difference, tables);
+  const oldKeys = [
+    `SELECT ${list(nullsOf(keys))} WHERE false`,
+    ...before.map((held) => castKeysSql(rowsOf(held, difference, tables), held.columns, keys)),
+  ];
+  const distinctKeys = `(SELECT DISTINCT ON (${list(identityOf(keys))}) * FROM (${oldKeys.join(' UNION ALL ')}))`;
+  const deleted = columns.flatMap((column) =>
+    keys.includes(column) ? namesOf([column]) : nullsOf([column]),
+  );
+  const upserts = present ? without(rows, rowsOf(present, difference, tables), columns) : rows;
+  return `
+    SELECT ${list(deleted)}, 'delete' AS ${change} FROM ${without(distinctKeys, rows, keys)}
+    UNION ALL SELECT ${list(namesOf(columns))}, 'insert' FROM ${upserts}`;
+}
+
+/** A FROM item of these rows, with their counts. It is empty if there is no such table. */
+function rowsOf(
+  held: HeldRows | undefined,
+  { columns, key }: Difference,
+  tables: LocalTables,
+): string {
+  const table = held && tables.get(held.table);
+  if (table) return `(${heldSql(held, table, key)})`;
+  return `(SELECT ${list(nullsOf(held?.columns ?? columns))}, 0 AS ${COUNT} WHERE false)`;
 }
 
 /** A SELECT of the rows that the sink holds, with their counts. */
@@ -147,7 +167,7 @@ export function heldSql(
   table: string,
   key: Difference['key'],
 ): string {
-  const keys = columns.filter(({ name }) => key && findNamed(key.map(asNamed), name));
+  const keys = keyColumns(columns, key);
   // To SQL, -0.0 and 0.0 are one key, which is written as 0.0.
   const values = columns.map((column) => {
     const name = quoteName(column.name);
@@ -158,16 +178,17 @@ export function heldSql(
   if (kind === 'copy') return `SELECT ${list(values)}, ${COUNT} FROM ${table}`;
   const rows = `SELECT ${list(values)}, ${WEIGHT} AS ${COUNT} FROM ${table}`;
   if (!key) return rows;
+  // The last change to a key decides what the sink holds for it.
   const arrival = quoteName(ARRIVAL);
   return `${rows} WHERE ${WEIGHT} > 0 AND ${arrival} IN (SELECT max(${arrival}) FROM ${table} GROUP BY ${list(identityOf(keys))})`;
 }
 
-function asNamed(name: string): { name: string } {
-  return { name };
+function keyColumns(columns: readonly Column[], key: Difference['key'] = []): Column[] {
+  return columns.filter(({ name }) => key.some((each) => sameName(each, name)));
 }
 
 /** A SELECT of an earlier Plan's keys, in the present types. One that does not fit them is left out. */
-function keysSql(from: string, old: readonly Column[], keys: readonly Column[]): string {
+function castKeysSql(from: string, old: readonly Column[], keys: readonly Column[]): string {
   const casts = keys.map(({ name, type }) => {
     const value = quoteName(findNamed(old, name)?.name ?? name);
     const cast = `TRY_CAST(${value} AS ${type})`;

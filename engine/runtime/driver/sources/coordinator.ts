@@ -56,11 +56,13 @@ export class SourceCoordinator {
   readonly #scanned = new Set<string>();
   /** The sources that the last batch cut short. */
   #behind: string[] = [];
+  #inputs: Plan['sources'];
   #replayed: readonly ReplayedSource[] = [];
 
   constructor(plan: Plan, commitLog: CommitLog, context: ConnectorContext) {
     this.size = new BatchSize(commitLog, context.log);
     this.#plan = plan;
+    this.#inputs = plan.sources;
     this.#checkpoint = commitLog.checkpoint;
     this.#context = context;
     this.#resources = resourcesFor(plan.spec);
@@ -87,6 +89,10 @@ export class SourceCoordinator {
   /** Makes this a replay, which reads what the query had read by the commit `end`. */
   async replayTo(parent: Offsets, end: Offsets, starts: readonly ReplayedSource[]): Promise<void> {
     this.#replayed = starts;
+    // A source that the query has yet to read has nothing to replay, until a later end.
+    this.#inputs = this.#plan.sources.filter(
+      ({ spec }) => findNamed(end.sources, spec.name)?.offset !== undefined,
+    );
     await this.#forEachSource(parent, async (enumerator, { name }) => {
       const { offset, ledger = EMPTY_LEDGER } = findNamed(end.sources, name) ?? {};
       const position = { offset, ledger: await readLedger(this.#checkpoint, ledger) };
@@ -170,7 +176,7 @@ export class SourceCoordinator {
     ask: (enumerator: SourceEnumerator, record: SourceRecord) => Promise<T>,
   ): Promise<T[]> {
     const answers: T[] = [];
-    for (const input of this.#plan.sources) {
+    for (const input of this.#inputs) {
       const { name } = input.spec;
       const record = findNamed(parent.sources, name);
       if (!record) throw new Error(`the commit record has no record of source ${name}`);

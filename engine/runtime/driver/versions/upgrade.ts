@@ -91,7 +91,7 @@ export async function followDuckdb(context: DriverContext, plan: Plan): Promise<
   });
 }
 
-/** A watermark starts again when one of its sources does. */
+/** A watermark starts again when one of its sources does. One that a rebuild redefines is the replay's. */
 function watermarksOf(
   plan: Plan,
   change: Change,
@@ -101,7 +101,9 @@ function watermarksOf(
   const replayed = (change.rebuild && head.rebuild?.replays[0]?.watermarks) ?? [];
   return watermarkOrigins(plan).map(({ origin: name, sources }) => {
     const goesOn = sources.every((source) => isKept(change, source));
-    const old = (goesOn && findNamed(head.watermarks, name)) || findNamed(replayed, name);
+    const live = goesOn ? findNamed(head.watermarks, name) : undefined;
+    const isRedefined = change.rebuild?.replay.watermarks.redefined.includes(name);
+    const old = live && !isRedefined ? live : findNamed(replayed, name);
     return old ? { ...old, name } : newWatermark(name, clockUs);
   });
 }

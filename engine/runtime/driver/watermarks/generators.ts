@@ -49,8 +49,9 @@ export function advanceGenerators(
     // A replay that has come to the end of one source has not found that source idle.
     const own = replay ? { ...spec, idleTimeout: undefined } : spec;
     const { status, record: next } = advanceGenerator(record, own, seen, clockUs, flush);
-    const limit = (timeUs: number): number =>
-      limited(timeUs, replay?.generators.get(origin), replay?.isLast);
+    const { watermarkUs: liveUs, neededUs = START_OF_TIME } = replay?.generators.get(origin) ?? {};
+    const endsAtLive = replay?.isLast && (next.highestUs ?? START_OF_TIME) >= neededUs;
+    const limit = (timeUs: number): number => limited(timeUs, liveUs, endsAtLive);
     current.set(origin, { ...status, timeUs: limit(status.timeUs) });
     return { ...next, watermarkUs: limit(next.watermarkUs) };
   });

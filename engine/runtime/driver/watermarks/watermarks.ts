@@ -28,9 +28,15 @@ interface Observation {
   readonly lowestUnreadUs: number;
 }
 
+export interface GeneratorLimit {
+  readonly watermarkUs: number;
+  /** If set, a replay that has seen no event time this late ends at its own watermark instead. */
+  readonly neededUs?: number | undefined;
+}
+
 /** The live Plan's watermarks at the end of a replay's round, under the replay's own names. */
 export interface ReplayLimits {
-  readonly generators: ReadonlyMap<string, number>;
+  readonly generators: ReadonlyMap<string, GeneratorLimit>;
   readonly operators: ReadonlyMap<string, number>;
   /** Whether this batch ends the round. */
   readonly isLast: boolean;
