@@ -8,9 +8,11 @@ import { parseCsv } from '../../engine/connectors/formats/csv-fields.ts';
 import { type Decoding, decodingOf } from '../../engine/connectors/formats/decoding.ts';
 import { rowAsJson } from '../../engine/connectors/formats/encode-values.ts';
 import { textOf as decodeText } from '../../engine/connectors/formats/encodings.ts';
+import { isDecodable } from '../../engine/connectors/formats/json-decoder/vector.ts';
 import { isJson } from '../../engine/connectors/formats/json.ts';
 import { layoutOf } from '../../engine/connectors/formats/layout.ts';
 import { indexOfName } from '../../engine/connectors/formats/names.ts';
+import { decodedShapeOf } from '../../engine/connectors/formats/shapes.ts';
 import { jsonValues } from '../../engine/connectors/formats/splitters.ts';
 import { BAD_RECORD_COLUMNS } from '../../engine/connectors/source.ts';
 import { invalidSpec } from '../../engine/errors.ts';
@@ -42,7 +44,9 @@ export class RowReader {
   constructor(connection: Connection, context: ConnectorContext, columns: readonly Column[]) {
     this.#connection = connection;
     this.#context = context;
-    this.#columns = columns;
+    this.#columns = columns.map((column) =>
+      isDecodable(decodedShapeOf(column.type)) ? column : { ...column, type: 'JSON' },
+    );
   }
 
   async written(files: readonly string[]): Promise<Row[]> {

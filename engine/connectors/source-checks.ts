@@ -7,7 +7,8 @@ import { checkCsv } from './formats/csv-fields.ts';
 import { DELIMITERS } from './formats/csv-layout.ts';
 import { type Decoding, decodingOf, type MetadataName } from './formats/decoding.ts';
 import { encodingNamed, isUtf16 } from './formats/encodings.ts';
-import { partsOf, type Shape, typeOf } from './formats/shapes.ts';
+import { isDecodable } from './formats/json-decoder/vector.ts';
+import { type Shape, typeOf } from './formats/shapes.ts';
 import { EPOCH_FORMATS, isPattern } from './formats/time-conversion.ts';
 import { checkPostgresTable } from './postgres/check.ts';
 import { RATE_COLUMNS } from './rate/source.ts';
@@ -81,12 +82,9 @@ function checkTypes({ spec, fields }: Decoding): void {
         `schema: ${name} is nested past the limit of ${MAX_TYPE_DEPTH} levels, or ${MAX_COLLECTION_DEPTH} of lists and maps. Declare its inner parts as JSON`,
       );
     }
-    // A cast from text would make a string of every value.
-    const isTagged = (part: Shape): boolean =>
-      part.kind === 'scalar' && /^(UNION|VARIANT)/.test(part.type);
-    if (spec.format !== 'parquet' && partsOf(shape).some(isTagged)) {
+    if (spec.format !== 'parquet' && !isDecodable(shape)) {
       throw invalidSpec(
-        `schema: ${name}: a UNION or VARIANT cannot be read from ${spec.format}. Declare it as JSON`,
+        `schema: ${name}: a UNION, VARIANT or TUPLE cannot be read from ${spec.format}. Declare it as JSON`,
       );
     }
   }

@@ -102,6 +102,8 @@ export interface ReadTarget {
   readonly rows: string;
   /** The quoted name of a table with `BAD_RECORD_COLUMNS`. The caller applies `onBadRecord`. */
   readonly badRecords: string;
+  /** Ends a read between statements, where interrupting the connection does not. */
+  readonly signal?: AbortSignal;
   /**
    * Called with the columns that no record has had so far. Without it, the reader logs a warning.
    */

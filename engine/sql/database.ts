@@ -86,6 +86,11 @@ export class Database {
     return database;
   }
 
+  /** As last configured. */
+  get limits(): Pick<DatabaseOptions, 'threads' | 'memoryBytes'> {
+    return { threads: this.#threads, memoryBytes: this.#memoryBytes };
+  }
+
   /** Changes settings for every connection. Those left out stay as they are. */
   async configure({
     timeZone,

@@ -5,6 +5,8 @@ import { codeOf, messageOf, WeirError } from '../errors.ts';
 import { scratchLimitBytes } from './scratch.ts';
 
 const NO_SPACE = /No space left on device|Disk quota exceeded/;
+/** An appender's errors do not say their kind. */
+const STORAGE_ERROR = /^((IO|FATAL|TransactionContext) Error|Failed to append)/;
 
 /** Whether memory or scratch disk ran out, here or in the executor that reported the error. */
 export function isExhaustion(error: unknown): error is WeirError {
@@ -36,13 +38,14 @@ export async function ifItFits<T>(work: () => Promise<T>): Promise<{ result: T }
 /** The error to throw for a failed statement. A full disk outside `scratchFolder` is a file sink's. */
 export function explainStatement(error: unknown, scratchFolder: string): unknown {
   const message = messageOf(error);
-  if (isOutOfMemory(error) && message.includes('failed to offload')) return scratchFull(error);
-  if (/^(IO|FATAL|TransactionContext) Error/.test(message) && NO_SPACE.test(message))
+  const isOfStorage = STORAGE_ERROR.test(message);
+  if ((isOutOfMemory(error) || isOfStorage) && message.includes('failed to offload'))
+    return scratchFull(error);
+  if (isOfStorage && NO_SPACE.test(message))
     return message.includes(scratchFolder) ? scratchFull(error) : error;
   // A commit or a checkpoint that runs out reports it as an error of its own kind.
   const isShortOfMemory =
-    isOutOfMemory(error) ||
-    /^(IO|FATAL|TransactionContext) Error.*(allocate|pin) (block|data) of size/s.test(message);
+    isOutOfMemory(error) || (isOfStorage && /(allocate|pin) (block|data) of size/.test(message));
   if (!isShortOfMemory) return error;
   return new WeirError(
     'permanent',

@@ -3,7 +3,7 @@
 // be mostly planning. Columns that are treated alike then go into a list, and one lambda does them all.
 import { createReadStream } from 'node:fs';
 import { text } from 'node:stream/consumers';
-import type { BulkFile } from './json-sql.ts';
+import type { BulkFile } from './spool.ts';
 
 /** An SQL expression over one input column. */
 export interface ColumnExpression {
@@ -72,15 +72,6 @@ export class Columnwise {
     const { groups, others } = this.#grouped(conditions);
     const inLists = groups.map(({ list }) => `list_contains(${list}, true)`);
     return `(${[...others.values(), ...inLists].join(' OR ')})`;
-  }
-
-  /** The index, from 0, of the first condition that is true. Null if none is. */
-  firstTrue(conditions: readonly ColumnExpression[]): string {
-    const { groups, others } = this.#grouped(conditions);
-    const whens = [...others].map(([place, condition]) => `WHEN ${condition} THEN ${place}`);
-    const firsts = groups.map(({ list, places }) => `[${places}][list_position(${list}, true)]`);
-    if (whens.length > 0) firsts.push(`CASE ${whens.join(' ')} END`);
-    return `least(${firsts.join(', ')})`;
   }
 
   /** Groups expressions with the same SQL and input type. `others` has the rest, by index, in order. */

@@ -102,7 +102,7 @@ export function losslessCast(rules: TimeRules): ScalarConversion {
   };
 }
 
-/** Accepts standard spellings only. On the slow path, `normalize` turns others into these. */
+/** Accepts standard spellings only. `normalize` turns others into these. */
 function fromText(text: string, type: string, rules: TimeRules): string {
   const cast = `try_cast(${text} AS ${type})`;
   const castWhen = (condition: string): string => `CASE WHEN ${condition} THEN ${cast} END`;
@@ -129,7 +129,7 @@ function fromText(text: string, type: string, rules: TimeRules): string {
 const BASE64 = '([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?';
 
 /** Casts text that is an integer spelled just as DuckDB would print it. Null for any other text. */
-export function plainInteger(text: string, type: string): string {
+function plainInteger(text: string, type: string): string {
   const cast = `try_cast(${text} AS ${type})`;
   return `CASE WHEN ${cast}::VARCHAR = ${text} THEN ${cast} END`;
 }

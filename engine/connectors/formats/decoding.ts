@@ -1,10 +1,11 @@
-// What the fast and the slow path share: the columns to fill, and the limits on a record.
+// What all formats share: the columns to fill, and the limits on a record.
 import type { SourceSpec } from '../../../crds/source.ts';
 import { COMMIT_LSN, COMMIT_TIME, LSN, OP, UNAVAILABLE } from '../../sql/change-columns.ts';
-import { type Column, foldName, sameName } from '../../sql/columns.ts';
+import { type Column, foldName, INSTANT, sameName } from '../../sql/columns.ts';
+import { plainType } from '../../sql/types.ts';
 import type { ConnectorContext } from '../context.ts';
 import type { MissingColumns } from './missing-columns.ts';
-import { decodedShapeOf, type Field } from './shapes.ts';
+import { decodedShapeOf, type Field, typeOf } from './shapes.ts';
 
 export const MAX_RECORD_BYTES = 16 * 2 ** 20;
 export const MAX_NESTING = 1000;
@@ -14,19 +15,15 @@ export type MetadataName = (typeof METADATA_NAMES)[number];
 
 const CHANGE_NAMES = [OP, LSN, COMMIT_LSN, COMMIT_TIME, UNAVAILABLE];
 
-/** What a record does to its source's table, as the text of each of `changeColumnsOf` the source. */
-export type Change = Readonly<Record<string, string | undefined>>;
-
 /** A record's metadata columns, as text. `_timestamp` is ISO 8601, whatever the `timestampFormat`. */
 export interface Metadata extends Readonly<Partial<Record<MetadataName, string>>> {
   /** What a file's `name=value` folders hold, by column. */
   readonly folders?: ReadonlyMap<string, string>;
-  readonly change?: Change | undefined;
 }
 
 export function metadataText(target: Target, metadata: Metadata | undefined): string | undefined {
   if (target.metadata === 'folder') return metadata?.folders?.get(target.name);
-  if (target.metadata === 'change') return metadata?.change?.[target.name];
+  if (target.metadata === 'change') return undefined;
   return target.metadata && metadata?.[target.metadata];
 }
 
@@ -114,8 +111,25 @@ export function excerpt(text: string): string {
   return text.length > 80 ? `${text.slice(0, 80)}...` : text;
 }
 
+/** Why a value, given as JSON, makes its record bad. */
+export function describeMismatch(target: Target, json: string | undefined): string {
+  const { name, shape, timestampFormat } = target;
+  if (json === undefined || json === 'null')
+    return `${name}: the ${target.isKey ? 'primary key' : 'event time'} is missing`;
+  const type = typeOf(shape);
+  const mismatch = `${name}: ${excerpt(json)} does not fit ${plainType(type)}`;
+  if (type === 'BLOB') return `${mismatch}, which is written in base64`;
+  if (type !== INSTANT && type !== 'DATE') return mismatch;
+  return timestampFormat
+    ? `${mismatch} with timestampFormat ${timestampFormat}`
+    : `${mismatch}; if it is a time, set timestampFormat`;
+}
+
 /** A hint for the error about a CSV value, such as NA, that may stand for null. */
-export function nullValueHint({ format, csv }: DecodingSpec, text: string | undefined): string {
+export function nullValueHint(
+  { format, csv }: Pick<DecodingSpec, 'format' | 'csv'>,
+  text: string | undefined,
+): string {
   const mayBeNull = format === 'csv' && !csv?.nullValue && /^[^\d[{]{1,16}$/.test(text ?? '');
   return mayBeNull ? '; if it stands for null, set csv.nullValue' : '';
 }

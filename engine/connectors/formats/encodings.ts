@@ -67,7 +67,7 @@ export function decodeText(bytes: Buffer, encoding: string): string {
   return text;
 }
 
-/** Undefined if the bytes do not decode. UTF-8 passes unchecked, as DuckDB checks it. */
+/** Undefined if the bytes do not decode. UTF-8 passes unchecked, as its reader checks it. */
 export function toUtf8(bytes: Buffer, encoding: string): Buffer | undefined {
   if (encoding === 'utf-8') return bytes;
   const text = textOf(bytes, encoding);

@@ -15,7 +15,7 @@ import {
   tryInsert,
   valueOrFallBack,
 } from './fast-path.ts';
-import type { BulkFile } from './json-sql.ts';
+import type { BulkFile } from './spool.ts';
 import type { DecimalSeparator } from './normalize.ts';
 import { holdsText, TEXT } from './shapes.ts';
 

@@ -1,6 +1,6 @@
-// The fast path is one INSERT, in which DuckDB reads a whole file. Its SQL raises an error at the
-// first value that it might misread. A failed statement inserts nothing, so the caller falls back
-// to the slow path.
+// The fast path for CSV, text and Parquet is one INSERT, in which DuckDB reads a whole file. Its SQL
+// raises an error at the first value that it might misread. A failed statement inserts nothing, so
+// the caller falls back to the slow path, which checks each record.
 import { messageOf } from '../../errors.ts';
 import { quoteText } from '../../sql/quote.ts';
 import type { ReadTarget } from '../source.ts';

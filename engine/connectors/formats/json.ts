@@ -1,8 +1,7 @@
-// JSON for the slow path. `JSON.parse` checks the syntax, but its result is of no use: it rounds
-// numbers, and reorders and merges keys. Values are therefore taken from the text as written.
-// Like DuckDB on the fast path, this allows trailing commas, NaN and Infinity.
-import { messageOf } from '../../errors.ts';
+// JSON as a tree of its text, for values that have to be rewritten. The result of `JSON.parse` is of no
+// use for that: it rounds numbers, and reorders and merges keys.
 import { BadRecord, MAX_NESTING } from './decoding.ts';
+import { inputOfText, syntaxErrorAt } from './json-decoder/syntax.ts';
 
 /** A scalar is its JSON text, such as `1.50`, `null` or `"a"` with the quotes. */
 export type JsonValue = string | JsonValue[] | JsonObject;
@@ -16,11 +15,6 @@ export interface JsonObject {
 const STRING = String.raw`"[^"\\]*"|".*?(?:"(?<=[^\\](?:\\\\)*")|$)`;
 /** A scalar or a bracket. In valid JSON, commas and colons add nothing. */
 const TOKEN = new RegExp(String.raw`${STRING}|[-+.\w]+|[[\]{}]`, 'gs');
-/** What only DuckDB allows. Strings are matched so that their content is skipped. */
-const EXTENSION = new RegExp(
-  String.raw`${STRING}|-?(?:nan|infinity|inf)|,(?=\s*[\]}])(?<![[{]\s*,)`,
-  'gis',
-);
 
 /** Throws `BadRecord` for text that is not JSON. */
 export function parseJson(text: string): JsonValue {
@@ -51,32 +45,8 @@ export function isJson(text: string): boolean {
   return syntaxErrorIn(text) === undefined;
 }
 
-function syntaxErrorIn(text: string): string | undefined {
-  const error = strictErrorIn(text) && strictErrorIn(text.replace(EXTENSION, asStandard));
-  return error ?? (text.includes('\\u') ? halfSurrogateIn(text) : undefined);
-}
-
-function strictErrorIn(text: string): string | undefined {
-  try {
-    JSON.parse(text);
-    return undefined;
-  } catch (error) {
-    return messageOf(error).replace(' in JSON at ', ' at ');
-  }
-}
-
-/** Keeps the token's length, so that the position in an error stays true. */
-function asStandard(token: string): string {
-  if (token.startsWith('"')) return token;
-  return token === ',' ? ' ' : ' 0'.padEnd(token.length);
-}
-
-/** DuckDB refuses an escape for half of a surrogate pair, which JavaScript allows. */
-function halfSurrogateIn(text: string): string | undefined {
-  for (const match of text.matchAll(/\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)/gi)) {
-    if (match[1]) return `${match[0]} is half a surrogate pair, at position ${match.index}`;
-  }
-  return undefined;
+export function syntaxErrorIn(text: string): string | undefined {
+  return syntaxErrorAt(inputOfText(text), 0);
 }
 
 export function isObject(value: JsonValue): value is JsonObject {
@@ -85,6 +55,12 @@ export function isObject(value: JsonValue): value is JsonObject {
 
 export function memberOf({ members }: JsonObject, key: string): JsonValue | undefined {
   return members.find(([name]) => name === key)?.[1];
+}
+
+/** A string's text, or a number's or a boolean's spelling. */
+export function textOf(value: JsonValue | undefined): string | undefined {
+  if (typeof value !== 'string' || value === 'null') return undefined;
+  return value.startsWith('"') ? unquote(value) : value;
 }
 
 /** The text that a valid JSON string stands for. */
@@ -103,6 +79,6 @@ export function printJson(value: JsonValue, depth = 0): string {
 }
 
 /** JSON text for an object, given that of its members' values. */
-export function objectOf(members: readonly (readonly [key: string, json: string])[]): string {
+function objectOf(members: readonly (readonly [key: string, json: string])[]): string {
   return `{${members.map(([key, json]) => `${JSON.stringify(key)}:${json}`).join()}}`;
 }

@@ -3,8 +3,6 @@
 //
 // CSV and Parquet files are checked by their column names. Other records are checked one by one,
 // until every column has been seen or `MAX_RECORDS` have been checked.
-import { createReadStream } from 'node:fs';
-import { createInterface } from 'node:readline';
 import type { Log } from '../../log.ts';
 import type { Connection } from '../../sql/database.ts';
 import { quoteText } from '../../sql/quote.ts';
@@ -28,7 +26,7 @@ interface Absence {
 /** Past these, names are data, such as ids. */
 const MAX_NAMES = 4000;
 const MAX_LIST_DEPTH = 8;
-/** Checking stops after the read that passes this many records, as it is much slower than decoding. */
+/** Checking stops after this many records, as it is much slower than decoding. */
 const MAX_RECORDS = 100_000;
 const MAX_WARNINGS_AT_ONCE = 20;
 /** By Jaro-Winkler, where 1 is the same name. */
@@ -53,6 +51,10 @@ export class MissingColumns {
     this.#log = log;
   }
 
+  get isChecking(): boolean {
+    return this.#inRecords !== undefined;
+  }
+
   noteFile(file: string, present: readonly Field[], wanted: readonly Field[]): void {
     const absent = this.#firstTime(absences(wanted, namesOf(present), ''));
     if (absent.length > 0) this.#unreportedFiles.push({ file, absent });
@@ -69,29 +71,12 @@ export class MissingColumns {
       // The decoder reports a broken record.
       return;
     }
-    this.#records++;
+    if (++this.#records >= MAX_RECORDS) this.#inRecords = undefined;
     const before = this.#namesSeen;
     this.#add(record, names, wanted);
     if (this.#namesSeen === before) return;
     this.#absentFromRecords = this.#namesSeen > MAX_NAMES ? [] : absences(wanted, names, '');
     if (this.#absentFromRecords.length === 0) this.#inRecords = undefined;
-  }
-
-  async noteJsonLines(
-    path: string,
-    wanted: readonly Field[],
-    rowOf: (line: string) => unknown,
-  ): Promise<void> {
-    if (!this.#inRecords) return;
-    const input = createReadStream(path);
-    try {
-      for await (const line of createInterface({ input })) {
-        this.noteRecord(() => rowOf(line), wanted);
-        if (!this.#inRecords) break;
-      }
-    } finally {
-      input.destroy();
-    }
   }
 
   /** Reports the missing columns found so far. Call it at the end of each read. */
@@ -101,7 +86,6 @@ export class MissingColumns {
 
     const absent = this.#absentFromRecords;
     this.#absentFromRecords = undefined;
-    if (this.#records >= MAX_RECORDS) this.#inRecords = undefined;
     if (absent) this.#missingFromRecords = await withNearest(absent, connection);
     const missing = this.#missingFromRecords;
     if (!missing) return;

@@ -60,12 +60,23 @@ export function datePatternsOf(text: string): string[] {
  * have meant something else. So one pattern serves both a column of dates and a column of times.
  */
 export function normalizeWithFormat(text: string, timestampFormat: string): string {
-  const [, datePattern, time] =
-    /^(%[dm][-/.]%[dm][-/.]%[yY])(.*)$/s.exec(timestampFormat.replaceAll('%-', '%')) ?? [];
+  const [, datePattern, time] = partsOfFormat(timestampFormat);
   const isIso = /^\d{4}-?\d\d-?\d\dT/.test(text) && !timestampFormat.startsWith('%Y');
   const isDate = YEAR_LAST.exec(text)?.[0] === text;
   if (isIso || time === '' || (datePattern && isDate)) return normalizeTime(text, datePattern);
   return text;
+}
+
+const formatParts = new Map<string, readonly string[]>();
+
+/** The match of a pattern whose date ends in its year: that date, and what follows it. */
+function partsOfFormat(format: string): readonly string[] {
+  const parts =
+    formatParts.get(format) ??
+    /^(%[dm][-/.]%[dm][-/.]%[yY])(.*)$/s.exec(format.replaceAll('%-', '%')) ??
+    [];
+  formatParts.set(format, parts);
+  return parts;
 }
 
 function isoDate(

@@ -6,10 +6,9 @@ import { quoteText } from '../../sql/quote.ts';
 import { scalarsOf, shapeOf, withScalars } from '../../sql/shape.ts';
 import { instantOfLocal } from '../../sql/time.ts';
 import type { ReadCounts, ReadTarget } from '../source.ts';
-import { describeMismatch } from './slow-path.ts';
 import { Columnwise } from './columnwise.ts';
 import { convert, losslessCast, nullOf, type ScalarConversion } from './conversion.ts';
-import type { Decoding, Metadata, Target } from './decoding.ts';
+import { type Decoding, describeMismatch, type Metadata, type Target } from './decoding.ts';
 import {
   expressionOver,
   type Input,

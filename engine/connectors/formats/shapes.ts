@@ -44,22 +44,19 @@ export function typeOf(shape: Shape): string {
   }
 }
 
-/** The same tree with text in its leaves, and each field's name as `spell` gives it. */
-export function asText(shape: Shape, spell = (name: string): string => name): Shape {
+/** The same tree with text in its leaves. */
+export function asText(shape: Shape): Shape {
   switch (shape.kind) {
     case 'scalar':
       return shape.type === 'JSON' ? shape : TEXT;
     case 'list':
-      return { kind: 'list', item: asText(shape.item, spell) };
+      return { kind: 'list', item: asText(shape.item) };
     case 'map':
-      return { kind: 'map', key: TEXT, value: asText(shape.value, spell) };
+      return { kind: 'map', key: TEXT, value: asText(shape.value) };
     case 'struct':
       return {
         kind: 'struct',
-        fields: shape.fields.map((field) => ({
-          name: spell(field.name),
-          shape: asText(field.shape, spell),
-        })),
+        fields: shape.fields.map((field) => ({ name: field.name, shape: asText(field.shape) })),
       };
   }
 }

@@ -32,6 +32,15 @@ export function lines(newline: number): Splitter {
   return { skipGap: (_, from) => from, end, passOver: () => (bytes) => end(bytes, 0) };
 }
 
+/** Takes all the whole lines that it sees for one record. */
+export const runsOfLines: Splitter = {
+  ...lines(LF),
+  end(bytes, start) {
+    const end = bytes.lastIndexOf(LF) + 1;
+    return end > start ? end : -1;
+  },
+};
+
 /** A record with an unclosed quote ends with its first line, so that it swallows no other record. */
 export function csvRecords({ delimiter, escape = '"' }: CsvSyntax, newline: number): Splitter {
   const byLine = lines(newline);
@@ -143,12 +152,4 @@ export function countOf(byte: number, bytes: Buffer): number {
 export function withoutLineEnd(text: string): string {
   const line = text.endsWith('\n') ? text.slice(0, -1) : text;
   return line.endsWith('\r') ? line.slice(0, -1) : line;
-}
-
-/** A JSON value as one line. A line end inside a string becomes a tab, which is just as invalid. */
-export function asJsonLine(value: Buffer): Buffer {
-  const line = Buffer.allocUnsafe(value.length + 1).fill(LF, value.length);
-  value.copy(line);
-  for (let at = line.indexOf(LF); at < value.length; at = line.indexOf(LF, at + 1)) line[at] = TAB;
-  return line;
 }

@@ -1,8 +1,13 @@
-// A scratch file that collects input for DuckDB, which reads files faster than anything else.
+// A scratch file that collects CSV or text for DuckDB to read in one statement.
 import { appendFileSync, rmSync } from 'node:fs';
 import { appendFile } from 'node:fs/promises';
 import type { Database } from '../../sql/database.ts';
-import type { BulkFile } from './json-sql.ts';
+
+/** A file that DuckDB may read as it is. */
+export interface BulkFile {
+  readonly path: string;
+  readonly bytes: number;
+}
 
 const BUFFER_BYTES = 2 ** 20;
 

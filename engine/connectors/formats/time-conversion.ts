@@ -23,11 +23,6 @@ export function isPattern(timestampFormat: string | undefined): timestampFormat 
   return timestampFormat !== undefined && !EPOCH_UNITS.has(timestampFormat);
 }
 
-/** Whether today's epoch values in this format have more digits than a DOUBLE is sure to keep. */
-export function isSubMillisecondEpoch(timestampFormat: string | undefined): boolean {
-  return timestampFormat === 'epochMicros' || timestampFormat === 'epochNanos';
-}
-
 const ISO_DATE = '[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}';
 const ISO_TIME = '[T ][0-9]{2}:[0-9]{2}(:[0-9]{2}(\\.[0-9]+)?)?';
 const OFFSET = '(Z|[+-][01][0-9](:?[0-5][0-9]){0,2})';

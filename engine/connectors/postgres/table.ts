@@ -49,19 +49,18 @@ export function readQuery(
        FROM (SELECT ${values.join(', ')} FROM ${subquery(spec.sql)}) AS weir_row`,
     );
 
-    const decoder = new Decoder(decoding);
-    const slowPath = decoder.slowPath(into);
-    for (let count = 0, more = true; more;) {
-      const { rows } = await client.query<{ json: string }>(`FETCH ${FETCH_ROWS} FROM weir_rows`);
-      for (const { json } of rows) {
-        slowPath.add({ position: `row ${++count}`, text: json }, () => ({
-          values: decoder.values.fromJson(json),
-        }));
+    const decoder = new Decoder(decoding, false);
+    const origin = { positionOf: (row: number) => `row ${row}` };
+    return decoder.write(into, async (writer) => {
+      for (let id = 0, more = true; more;) {
+        const { rows } = await client.query<{ json: string }>(`FETCH ${FETCH_ROWS} FROM weir_rows`);
+        for (const { json } of rows) {
+          decoder.addJson(writer, Buffer.from(json), { origin, id: ++id });
+          if (writer.isFull) await writer.drain();
+        }
+        more = rows.length === FETCH_ROWS;
       }
-      more = rows.length === FETCH_ROWS;
-      if (slowPath.full || !more) await slowPath.flush();
-    }
-    return { rows: slowPath.rows, badRecords: slowPath.badRecords };
+    });
   });
 }
 

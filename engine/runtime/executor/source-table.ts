@@ -143,6 +143,7 @@ export class SourceTable {
       connection,
       rows: quoteName(table),
       badRecords: quoteName(bad),
+      signal,
       onColumnCheck: (check) => {
         columnCheck = check;
       },

@@ -183,6 +183,17 @@ describe("Debezium's envelope", () => {
     );
   });
 
+  test('without a schema, text that is both a number and base64 is no decimal', async () => {
+    const query = debezium('id INTEGER, amount DECIMAL(12, 2)');
+    const amounts = ['1234', '12.3', '123', '1234.00'];
+    const rows = await query.feed({ t: amounts.map((amount, id) => event('c', { id, amount })) });
+    expect(new Set(rows.map(({ amount }) => amount))).toEqual(new Set([12.3, 123, 1234]));
+    expect(rows).toHaveLength(3);
+    expect(deadLettersOf(query)).toMatchObject([
+      { error: expect.stringMatching(/^amount: "1234" may be .*schemas.enable=true/) },
+    ]);
+  });
+
   test('a delete needs no event time, an update of the key moves the row, and other records are bad', async () => {
     const query = debezium('id INTEGER, ts TIMESTAMP', { watermark: { column: 'ts' } });
     const ts = '2025-01-01T00:00:00Z';

@@ -86,8 +86,8 @@ test.for([
 });
 
 test.for([
-  ['UNION(n INTEGER, s VARCHAR)', /v: a UNION or VARIANT cannot be read from json/],
-  ['VARIANT[]', /v: a UNION or VARIANT cannot be read from json/],
+  ['UNION(n INTEGER, s VARCHAR)', /v: a UNION, VARIANT or TUPLE cannot be read from json/],
+  ['VARIANT[]', /v: a UNION, VARIANT or TUPLE cannot be read from json/],
   [`INTEGER${'[]'.repeat(9)}`, /v is nested past the limit/],
   [`${'STRUCT(a '.repeat(33)}INTEGER${')'.repeat(33)}`, /v is nested past the limit/],
 ])('a type that could not be read back is refused: %#', async ([type, message]) => {

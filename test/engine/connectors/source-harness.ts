@@ -59,19 +59,23 @@ export async function columnsOf(schema) {
 }
 
 /** Runs `read` against fresh tables, and returns what it appended, with values as JSON has them. */
-export async function collect(columns, read, timeZone = 'UTC') {
+export async function collect(columns, read, timeZone = 'UTC', nestedAsJson = false) {
   const connection = await connectionIn(timeZone);
   await connection.run(`CREATE OR REPLACE TABLE good (${columnDefinitions(columns)});
     CREATE OR REPLACE TABLE bad (${BAD_RECORD_COLUMNS})`);
   const counts = await read({ connection, rows: 'good', badRecords: 'bad' });
+  const isJson = (type) => nestedAsJson && /^(STRUCT|MAP)|]$/.test(type);
   const values = columns.map(({ name, type }) => {
     const quoted = `"${name.replaceAll('"', '""')}"`;
     const time = `strftime(${quoted} AT TIME ZONE 'UTC', '%Y-%m-%dT%H:%M:%S.%f')`;
     if (type === 'INTEGER' || type === 'DOUBLE' || type === 'BOOLEAN') return quoted;
+    if (isJson(type)) return `to_json(${quoted}) AS ${quoted}`;
     if (type !== 'TIMESTAMP WITH TIME ZONE') return `${quoted}::VARCHAR AS ${quoted}`;
     return `regexp_replace(${time}, '\\.?0{0,6}$', '') || 'Z' AS ${quoted}`;
   });
   const rows = await connection.rows(`SELECT ${values.join(', ')} FROM good ORDER BY rowid`);
+  for (const { name } of columns.filter(({ type }) => isJson(type)))
+    for (const row of rows) row[name] = JSON.parse(row[name]);
   const bad = counts.badRecords > 0 ? await connection.rows('FROM bad ORDER BY rowid') : [];
   if (counts.rows !== rows.length || counts.badRecords !== bad.length) {
     throw new Error(`counted ${JSON.stringify(counts)}, added ${rows.length} and ${bad.length}`);
@@ -102,7 +106,7 @@ export class Run {
       : await inferColumns(spec, await connectionIn(), this.context);
     checkSource(spec, this.columns);
     this.planner = await openSource(spec, this.columns, this.context);
-    this.reader = await openSource(spec, this.columns, this.context);
+    this.reader = await openSource(spec, this.columns, this.context, this.context.unused);
   }
 
   async close() {
@@ -128,7 +132,7 @@ export class Run {
       return total;
     };
     return ranges.length > 0
-      ? collect(this.columns, readAll, this.context.timeZone)
+      ? collect(this.columns, readAll, this.context.timeZone, this.context.nestedAsJson)
       : { rows: [], bad: [] };
   }
 

@@ -85,11 +85,11 @@ test.each([
   ],
   ['text', 'text', 'value VARCHAR', csv],
 ])(
-  'both paths, and any cut, agree on damaged %s',
+  'reading in bulk or by record, and any cut, agree on damaged %s',
   (_, format, schema, contents, settings = undefined) =>
     fc.assert(
       fc.asyncProperty(contents, async (content) => {
-        // Line numbers are known only to the slow path.
+        // With line numbers, records are read one by one.
         const slow = await readFile(content, {
           format,
           csv: settings,
@@ -109,18 +109,3 @@ test.each([
       seeded,
     ),
 );
-
-const NUMBERS =
-  `0 -0 7 -7 10 127 128 255 256 1.0 1.5 99.5 0.4 1e2 1e-7 15e-1 1e21 1e-400 true "12" "0x10"
-  "0xFFFFFFFFF" "1.5" "1_0" 1.0000000000000000001 999999999999999999.5 9223372036854775807
-  9223372036854775808 18446744073709551615 18446744073709551616`.split(/\s+/);
-
-test.each(['UTINYINT', 'BIGINT', 'UBIGINT'])('both paths agree on what a %s is', async (type) => {
-  const lines = NUMBERS.map((number) => `{"n":${number}}`);
-  const slow = await readFile(lines.join('\n'), { schema: `n ${type}, _offset INTEGER` });
-  const taken = new Map(slow.rows.map(({ n, _offset }) => [_offset - 1, [{ n }]]));
-  for (const [index, line] of lines.entries()) {
-    const { rows } = await readFile(line, { schema: `n ${type}` });
-    expect(rows, line).toEqual(taken.get(index) ?? []);
-  }
-});

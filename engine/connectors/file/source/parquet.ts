@@ -1,7 +1,7 @@
 // Plans and reads splits of Parquet files. Offsets count rows, and the footer gives the row groups'
 // sizes.
 import { type Connection, Database } from '../../../sql/database.ts';
-import { SlowPath } from '../../formats/slow-path.ts';
+import { quoteText } from '../../../sql/quote.ts';
 import type { Decoding } from '../../formats/decoding.ts';
 import {
   insertParquet,
@@ -137,10 +137,9 @@ export class ParquetFormat implements FileFormat {
   }
 
   async #reject(position: string, damage: string, into: ReadTarget): Promise<ReadCounts> {
-    const slow = new SlowPath(this.#decoding, into);
-    slow.reject({ position, text: '' }, damage);
-    await slow.flush();
-    return slow;
+    const values = [position, '', damage].map(quoteText);
+    await into.connection.run(`INSERT INTO ${into.badRecords} VALUES (${values.join(', ')})`);
+    return { rows: 0, badRecords: 1 };
   }
 
   /** The checksums of the rows of a FROM clause. Undefined when the file is damaged. */

@@ -1,39 +1,75 @@
 // Rewrites a value as Debezium and Kafka Connect encode it in JSON into its plain spelling. The
 // encoding is taken from the record's schema. Without one, a number is never taken for a date or a time.
-import { z } from 'zod';
 import { isNumber } from '../../../sql/types.ts';
 import { BadRecord, excerpt } from '../decoding.ts';
-import { isJson, isObject, type JsonValue, memberOf, parseJson, unquote } from '../json.ts';
+import {
+  isJson,
+  isObject,
+  type JsonValue,
+  memberOf,
+  parseJson,
+  printJson,
+  textOf,
+  unquote,
+} from '../json.ts';
 import { indexOfName } from '../names.ts';
 import type { Field, Shape } from '../shapes.ts';
 
 /** Kafka Connect's description of a value. */
-export const connectSchema = z.object({
-  name: z.string().nullish(),
-  field: z.string().nullish(),
-  parameters: z.record(z.string(), z.unknown()).nullish(),
-  get fields() {
-    return z.array(connectSchema).nullish();
-  },
-  get items() {
-    return connectSchema.nullish();
-  },
-  get values() {
-    return connectSchema.nullish();
-  },
-});
-export type ConnectSchema = z.output<typeof connectSchema>;
-
-export function fieldSchema(schema: MaybeSchema, name: string): MaybeSchema {
-  return schema?.fields?.find(({ field }) => field === name);
+interface ConnectSchema {
+  readonly name: string | undefined;
+  /** Its name within a struct. */
+  readonly field: string | undefined;
+  readonly scale: string | undefined;
+  readonly fields: readonly MaybeSchema[];
+  readonly items: MaybeSchema;
+  readonly values: MaybeSchema;
 }
 
-export type MaybeSchema = ConnectSchema | null | undefined;
+export type MaybeSchema = ConnectSchema | undefined;
+
+/** Throws `BadRecord` if the value is neither a schema nor null. */
+export function connectSchemaOf(value: JsonValue): MaybeSchema {
+  // This throws for a value that is too deep to go through.
+  printJson(value);
+  return schemaIn(value);
+}
+
+function schemaIn(value: JsonValue | undefined): MaybeSchema {
+  if (value === undefined || value === 'null') return undefined;
+  if (!isObject(value)) throw new BadRecord('schema: not a schema of Kafka Connect');
+  const [fields, parameters = 'null'] = [memberOf(value, 'fields'), memberOf(value, 'parameters')];
+  return {
+    name: textOf(memberOf(value, 'name')),
+    field: textOf(memberOf(value, 'field')),
+    scale: isObject(parameters) ? textOf(memberOf(parameters, 'scale')) : undefined,
+    fields: Array.isArray(fields) ? fields.map(schemaIn) : [],
+    items: schemaIn(memberOf(value, 'items')),
+    values: schemaIn(memberOf(value, 'values')),
+  };
+}
+
+export function fieldSchema(schema: MaybeSchema, name: string): MaybeSchema {
+  const fields = schema?.fields ?? [];
+  const names = fields.map((each) => each?.field ?? '');
+  return fields[indexOfName(names, name)];
+}
+
+/** The last part of the schema's name, which is the same in Debezium's types and Kafka Connect's. */
+export function logicalTypeOf(schema: MaybeSchema): string {
+  return (
+    /^(?:io\.debezium|org\.apache\.kafka\.connect)\..*?(\w+)$/.exec(schema?.name ?? '')?.[1] ?? ''
+  );
+}
+
+export function isTemporal(logicalType: string): boolean {
+  return TEMPORAL_TYPES.has(logicalType);
+}
 
 const PLACEHOLDER = Buffer.from('__debezium_unavailable_value');
 
 /** What stands for an unchanged large value: in text, in bytes, and in arrays of integers and of UUIDs. */
-export const PLACEHOLDERS = [
+const PLACEHOLDERS = [
   PLACEHOLDER.toString(),
   PLACEHOLDER.toString('base64'),
   PLACEHOLDER.join(),
@@ -89,14 +125,12 @@ export function plainValue(value: JsonValue, schema: MaybeSchema, field: Field):
     };
   }
 
-  const logicalType = /^(?:io\.debezium|org\.apache\.kafka\.connect)\..*?(\w+)$/.exec(
-    schema?.name ?? '',
-  )?.[1];
+  const logicalType = logicalTypeOf(schema);
   if (isString(value)) {
-    if (logicalType === 'Decimal') return decimal(value, schema?.parameters?.scale, name);
+    if (logicalType === 'Decimal') return decimal(value, schema?.scale, name);
     return plainText(unquote(value), type) ?? value;
   }
-  const spell = TEMPORAL_TYPES.get(logicalType ?? '');
+  const spell = TEMPORAL_TYPES.get(logicalType);
   if (spell && !isNumber(type) && /^-?\d+$/.test(value))
     return JSON.stringify(spell(BigInt(value)));
   if (type === 'INTERVAL')
@@ -115,7 +149,7 @@ function plainText(text: string, type: string): JsonValue | undefined {
   return JSON.stringify(units.map((unit, at) => `${interval[at + 1] ?? 0} ${unit}`).join(' '));
 }
 
-export const TIME_WITH_ZONE = 'TIME WITH TIME ZONE';
+const TIME_WITH_ZONE = 'TIME WITH TIME ZONE';
 
 const ISO_INTERVAL =
   /^P(?:(-?\d+)Y)?(?:(-?\d+)M)?(?:(-?\d+)D)?(?:T(?:(-?\d+)H)?(?:(-?\d+)M)?(?:(-?[\d.]+)S)?)?$/;
@@ -125,7 +159,7 @@ export function schemaHint(type: string): string {
   const setting =
     (type.startsWith('INTERVAL') && 'interval.handling.mode=string') ||
     (/^(DATE|TIME)/.test(type) && 'time.precision.mode=isostring') ||
-    (isNumber(type.replace(/\[\]$/, '')) && 'decimal.handling.mode=string');
+    (isNumber(type) && 'decimal.handling.mode=string');
   return setting
     ? `; if the event has no schema, set value.converter.schemas.enable=true or ${setting} in Debezium`
     : '';
@@ -177,7 +211,7 @@ function time(count: bigint, digits: number): string {
   return isEndOfDay ? '24:00:00' : `${withPoint(count, digits)} seconds`;
 }
 
-/** By the last part of the schema's name, which is the same in Debezium's types and Kafka Connect's. */
+/** By `logicalTypeOf`. */
 const TEMPORAL_TYPES = new Map<string, (count: bigint) => string>([
   ['Date', (days) => timestamp(days * DAY_SECONDS, 0).replace(/T.*/, '')],
   ['Time', (count) => time(count, MILLI)],

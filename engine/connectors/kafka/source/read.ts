@@ -38,30 +38,33 @@ export function rangeReader(decoding: Decoding): RangeReader {
     const log = await locate(cluster, planned);
     const fetchBytes = Math.min(Math.max(2 * range.bytes, MIN_FETCH_BYTES), MAX_FETCH_BYTES);
 
+    const origin = {
+      positionOf: (offset: number) => `topic ${topic}, partition ${partition}, offset ${offset}`,
+    };
     const messageOf = (record: FetchedRecord, value: Buffer): Message => ({
-      position: () => `topic ${topic}, partition ${partition}, offset ${record.offset}`,
+      origin,
+      id: record.offset,
       body: valueIsBlob ? Buffer.from(value.toString('base64')) : value,
       metadata: decoder.needsMetadata ? metadataOf(partition, record) : undefined,
     });
     const fetchPage = async (offset: number): Promise<Page<number>> => {
       const { records, next } = await fetchFrom(cluster, log, offset, fetchBytes);
       const messages: Message[] = [];
-      let [bytes, passedOver] = [0, 0];
+      let passedOver = 0;
       for (const [index, record] of records.entries()) {
         if (record.offset >= to) break;
         if (record.value !== null) messages.push(messageOf(record, record.value));
         else if (!spec.primaryKey || (spec.envelope && followsDelete(record, records[index - 1])))
           passedOver++;
         else messages.push({ ...messageOf(record, Buffer.of()), deletes: record.key });
-        bytes += record.value?.length ?? 0;
       }
-      return { messages: () => messages, bytes, passedOver, next: next < to ? next : undefined };
+      return { messages: () => messages, passedOver, next: next < to ? next : undefined };
     };
     return readPages(from, fetchPage, decoder, into);
   };
 }
 
-/** Debezium's tombstone only repeats the delete before it. To leave it out keeps the page on the fast path. */
+/** Debezium's tombstone only repeats the delete before it. */
 function followsDelete({ key }: FetchedRecord, previous: FetchedRecord | undefined): boolean {
   if (!key || !previous?.key?.equals(key)) return false;
   const { value } = previous;

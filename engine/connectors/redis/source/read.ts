@@ -4,7 +4,7 @@ import type { RedisConnection, Work } from '../../../redis/connect.ts';
 import type { LazyConnection } from '../../connection.ts';
 import { inputChanged } from '../../data-loss.ts';
 import { type Decoding, type Metadata, timestampOf } from '../../formats/decoding.ts';
-import { isSame } from '../../formats/message-lines.ts';
+import type { Origin } from '../../formats/json-decoder/block.ts';
 import { type Message, MessageDecoder } from '../../formats/messages.ts';
 import { type Page, readPages } from '../../pages.ts';
 import type { Range, ReadCounts, ReadTarget } from '../../source.ts';
@@ -28,17 +28,19 @@ export function rangeReader(
   decoding: Decoding,
   fieldName: string | undefined,
 ): RangeReader {
-  const decoder = new MessageDecoder(decoding);
+  const decoder = new MessageDecoder(decoding, fieldName === undefined);
   const field = fieldName === undefined ? undefined : Buffer.from(fieldName);
 
-  function messageOf(stream: string, [id, fields]: Entry): Message {
-    const position = (): string => `stream ${stream}, entry ${id}`;
-    const metadata = decoder.needsMetadata ? metadataOf(stream, String(id)) : undefined;
-    if (!field) return { position, metadata, body: fields };
-    const record = fields.find((_, index) => index % 2 === 1 && isSame(fields[index - 1], field));
-    return record
-      ? { position, metadata, body: record }
-      : { position, body: fields, error: `the entry has no field ${field}; see redis.field` };
+  function messagesOf(stream: string, entries: readonly Entry[]): Message[] {
+    const origin = originOf(stream, entries);
+    return entries.map(([entryId, fields], id) => {
+      const metadata = decoder.needsMetadata ? metadataOf(stream, String(entryId)) : undefined;
+      if (!field) return { origin, id, metadata, body: fields };
+      const record = fields.find((_, index) => index % 2 === 1 && isSame(fields[index - 1], field));
+      return record
+        ? { origin, id, metadata, body: record }
+        : { origin, id, body: fields, error: `the entry has no field ${field}; see redis.field` };
+    });
   }
 
   return (key, { partition: stream, bytes, extent: stored }, into) => {
@@ -53,13 +55,25 @@ export function rangeReader(
       if (entries.length < wanted || (next.left === 0 && next.afterId !== lastId))
         throw inputChanged(`the stream ${stream}`);
       return {
-        messages: () => entries.map((entry) => messageOf(stream, entry)),
-        bytes: wanted * entryBytes,
+        messages: () => messagesOf(stream, entries),
         next: next.left > 0 ? next : undefined,
       };
     };
     return readPages({ afterId, left: count }, fetchPage, decoder, into);
   };
+}
+
+/** It outlives the page, so it keeps only the entries' ids. A message's id is its index in the page. */
+function originOf(stream: string, entries: readonly Entry[]): Origin {
+  const ids = entries.map(([id]) => id);
+  return { positionOf: (index) => `stream ${stream}, entry ${ids[index]}` };
+}
+
+/** For short names, this is quicker than `equals`. */
+function isSame(a: Buffer | undefined, b: Buffer): boolean {
+  if (a?.length !== b.length) return false;
+  for (let at = 0; at < b.length; at++) if (a[at] !== b[at]) return false;
+  return true;
 }
 
 function metadataOf(stream: string, id: string): Metadata {

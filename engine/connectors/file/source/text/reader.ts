@@ -1,16 +1,18 @@
-// Reads splits of text files. DuckDB reads a large whole file in place. Small files and parts of files
-// are first concatenated in a scratch file, so that one statement reads any number of them. Whatever
-// DuckDB cannot read exactly takes the slow path, which decodes record by record.
-import type { SlowPath } from '../../../formats/slow-path.ts';
+// Reads splits of text files. JSON goes to the decoder a window at a time. DuckDB reads CSV and text:
+// a large whole file in place, and small files and parts of files from a scratch file, so that one
+// statement reads any number of them. Whatever it cannot read exactly is decoded record by record.
 import { Decoder } from '../../../formats/decoder.ts';
-import { type Decoding, type Metadata } from '../../../formats/decoding.ts';
+import type { Decoding, Metadata } from '../../../formats/decoding.ts';
+import { toUtf8 } from '../../../formats/encodings.ts';
+import type { RecordWriter } from '../../../formats/json-decoder/json-decoder.ts';
 import { HEAD_BYTES, type Layout } from '../../../formats/layout.ts';
-import { countOf } from '../../../formats/splitters.ts';
+import { LF, runsOfLines } from '../../../formats/splitters.ts';
 import { Spool } from '../../../formats/spool.ts';
 import type { ReadCounts, ReadTarget } from '../../../source.ts';
 import { timeSlicer } from '../disk.ts';
 import { type FileSplit, metadataOf, withSplitFile } from '../split.ts';
 import { Contents } from './content.ts';
+import { LineNumbers, recordsOrigin, runsOrigin } from './line-numbers.ts';
 import { WINDOW_BYTES } from './records.ts';
 import {
   canReadInPlace,
@@ -21,7 +23,7 @@ import {
 } from './split.ts';
 import { TextFile } from './text-file.ts';
 
-/** Limits a scratch file, because one bad record sends all its splits down the slow path. */
+/** Limits a scratch file, because one bad record has all its splits decoded record by record. */
 const MAX_SPOOL_BYTES = 8 * 2 ** 20;
 
 interface Spooled {
@@ -37,20 +39,38 @@ interface Spooled {
 export class TextReader {
   readonly #decoder: Decoder;
   readonly #folder: string;
-  // The slow path goes over bytes that the fast path has passed, so each needs its own stream.
-  readonly #fastContents: Contents;
-  readonly #slowContents: Contents;
-  #counted = { name: '', offset: 0, line: 1, fingerprint: '', size: 0 };
+  readonly #contents: Contents;
+  /** What the fast path has refused is read again, which needs a stream of its own. */
+  readonly #refusedContents: Contents;
+  readonly #lineNumbers: LineNumbers;
+  readonly #hasOffset: boolean;
+  /** It is used again, as collecting a buffer for each window would cost as much as reading it. */
+  #window: Buffer | undefined;
 
   constructor(decoding: Decoding, folder: string) {
+    const { encoding } = decoding.spec;
     this.#decoder = new Decoder(decoding);
     this.#folder = folder;
-    this.#fastContents = new Contents(decoding.spec.encoding);
-    this.#slowContents = new Contents(decoding.spec.encoding);
+    this.#contents = new Contents(encoding);
+    this.#refusedContents = new Contents(encoding);
+    this.#lineNumbers = new LineNumbers(folder, encoding);
+    this.#hasOffset = decoding.targets.some(({ metadata }) => metadata === '_offset');
   }
 
   async read(splits: readonly FileSplit[], into: ReadTarget): Promise<ReadCounts> {
-    const slow = this.#decoder.slowPath(into);
+    let fastRows = 0;
+    const { rows, badRecords } = await this.#decoder.write(into, async (writer) => {
+      fastRows = await this.#readSplits(splits, writer, into);
+    });
+    return { rows: fastRows + rows, badRecords };
+  }
+
+  /** Returns how many rows the fast path inserted. */
+  async #readSplits(
+    splits: readonly FileSplit[],
+    writer: RecordWriter,
+    into: ReadTarget,
+  ): Promise<number> {
     const yieldIfDue = timeSlicer();
     let fastRows = 0;
     let spooled: Spooled | undefined;
@@ -61,12 +81,17 @@ export class TextReader {
       rows: number | undefined,
     ): Promise<void> => {
       if (rows !== undefined) fastRows += rows;
-      else for (const split of taken) await this.#readSlowPath(split, slow).then(yieldIfDue);
+      else {
+        for (const split of taken) {
+          await this.#open(split, this.#refusedContents, (opened) => this.#decode(opened, writer));
+          await yieldIfDue();
+        }
+      }
     };
     const insertSpooled = async (): Promise<void> => {
       if (!spooled) return;
       const { spool, layout, metadata } = spooled;
-      await slow.flush();
+      await writer.flush();
       const file = { ...spool.finish(), hasHeader: false };
       const rows = spooled.isAmbiguous
         ? undefined
@@ -78,7 +103,7 @@ export class TextReader {
 
     try {
       for (const split of splits) {
-        await this.#open(split, this.#fastContents, async (opened) => {
+        await this.#open(split, this.#contents, async (opened) => {
           const { file, layout } = opened;
           const metadata = metadataOf(file, this.#decoder.decoding);
           const key = this.#fastKey(opened, metadata);
@@ -86,9 +111,9 @@ export class TextReader {
           if (inPlace || key !== spooled?.key || (spooled?.spool.bytes ?? 0) > MAX_SPOOL_BYTES) {
             await insertSpooled();
           }
-          if (key === undefined) return countOrDecode([split], undefined);
+          if (key === undefined) return this.#decode(opened, writer);
           if (inPlace) {
-            await slow.flush();
+            await writer.flush();
             const whole = { path: file.path, bytes: file.size, hasHeader: layout.bodyStart > 0 };
             const rows = await this.#decoder.insertFast(whole, layout, metadata, into);
             if (rows !== undefined) file.checkUnchanged();
@@ -105,8 +130,7 @@ export class TextReader {
     } finally {
       spooled?.spool.remove();
     }
-    await slow.flush();
-    return { rows: fastRows + slow.rows, badRecords: slow.badRecords };
+    return fastRows;
   }
 
   #open<T>(
@@ -122,60 +146,72 @@ export class TextReader {
     });
   }
 
-  /** Splits with the same key can be concatenated. Undefined when the split needs the slow path. */
+  /** Splits with the same key can be concatenated. Undefined if the fast path cannot read it. */
   #fastKey({ split, layout }: OpenSplit, { folders = new Map() }: Metadata): string | undefined {
     const wanted = this.#decoder.decoding.targets.map((target) => target.metadata);
     const key = this.#decoder.fastKey(layout);
-    if (key === undefined || split.damage || wanted.includes('_offset')) return undefined;
+    if (key === undefined || split.damage || this.#hasOffset) return undefined;
     if (!wanted.includes('_file') && !wanted.includes('_timestamp')) {
       return `${key} ${JSON.stringify([...folders])}`;
     }
     return split.end - split.start < HEAD_BYTES ? undefined : `${key} ${split.name}`;
   }
 
-  #readSlowPath(split: FileSplit, slow: SlowPath): Promise<void> {
-    return this.#open(split, this.#slowContents, async (opened) => {
-      const { file, layout } = opened;
-      const { _file, _timestamp, folders } = metadataOf(file, this.#decoder.decoding);
-      let line = await this.#firstLine(opened);
-      for await (const run of recordsOf(opened)) {
-        let lineEnd = run.bytes.indexOf(layout.newline);
-        const countLinesBefore = (offset: number): void => {
-          for (; lineEnd >= 0 && lineEnd < offset; line++) {
-            lineEnd = run.bytes.indexOf(layout.newline, lineEnd + 1);
-          }
-        };
-        for (const [index, start] of run.starts.entries()) {
-          countLinesBefore(start);
-          this.#decoder.addRecord(slow, run.bytes.subarray(start, run.ends[index]), layout, {
-            position: `${split.name}, line ${line}`,
-            metadata: { _file, _timestamp, folders, _offset: String(line) },
-          });
-          if (slow.full) await slow.flush();
-        }
-        countLinesBefore(Infinity);
-        line += run.skippedLines ?? 0;
-      }
-      if (split.damage)
-        slow.reject({ position: `${split.name}, line ${line}`, text: '' }, split.damage);
-      this.#counted = { ...split, offset: split.end, line };
-    });
+  #decode(opened: OpenSplit, writer: RecordWriter): Promise<void> {
+    const { kind, newline } = opened.layout;
+    const inRuns = kind === 'jsonLines' && newline === LF && !this.#hasOffset;
+    return inRuns ? this.#decodeRuns(opened, writer) : this.#decodeRecords(opened, writer);
   }
 
-  /**
-   * The split's first line number. Counting resumes from the last split, if it was earlier in this
-   * file.
-   */
-  async #firstLine({ split, file, content, layout, start }: OpenSplit): Promise<number> {
-    const counted = this.#counted;
-    const earlier =
-      counted.name === split.name &&
-      counted.offset <= start &&
-      file.fingerprint(counted.size) === counted.fingerprint;
-    let line = earlier ? counted.line : 1;
-    for (let at = earlier ? counted.offset : 0; at < start; at += WINDOW_BYTES) {
-      line += countOf(layout.newline, await content.read(at, Math.min(at + WINDOW_BYTES, start)));
+  /** Leaves it to the decoder to find each line's end. */
+  async #decodeRuns(opened: OpenSplit, writer: RecordWriter): Promise<void> {
+    const { split, file, layout } = opened;
+    const origin = runsOrigin(split.name, this.#lineNumbers.of(opened));
+    const place = { origin, id: 0, metadata: metadataOf(file, this.#decoder.decoding) };
+    if (split.end - split.start > WINDOW_BYTES) this.#window ??= Buffer.allocUnsafe(WINDOW_BYTES);
+    const runs = recordsOf(
+      { ...opened, layout: { ...layout, splitter: runsOfLines } },
+      this.#window,
+    );
+    for await (const { bytes, skippedLines } of runs) {
+      const lines = skippedLines === undefined ? toUtf8(bytes, layout.encoding) : undefined;
+      if (lines) this.#decoder.addJsonLines(writer, lines, place);
+      // One line is too long, or is not in the file's encoding.
+      for (let at = 0; !lines && at < bytes.length;) {
+        const end = bytes.indexOf(LF, at) + 1 || bytes.length;
+        this.#decoder.addRecord(writer, bytes.subarray(at, end), layout, place);
+        if (writer.isFull) await writer.drain();
+        at = end;
+      }
+      await writer.drain();
     }
-    return line;
+    if (split.damage) writer.reject('', split.damage, place);
+  }
+
+  async #decodeRecords(opened: OpenSplit, writer: RecordWriter): Promise<void> {
+    const { split, file, layout } = opened;
+    const lines = this.#lineNumbers.of(opened);
+    const origin = recordsOrigin(split.name, lines);
+    const shared = metadataOf(file, this.#decoder.decoding);
+    const firstLine = this.#hasOffset ? await lines.first() : undefined;
+    for await (const run of recordsOf(opened)) {
+      let lineEnd = run.bytes.indexOf(layout.newline);
+      const countLinesBefore = (offset: number): void => {
+        for (; lineEnd >= 0 && lineEnd < offset; lines.count++) {
+          lineEnd = run.bytes.indexOf(layout.newline, lineEnd + 1);
+        }
+      };
+      for (const [index, start] of run.starts.entries()) {
+        countLinesBefore(start);
+        const id = lines.count;
+        const metadata = firstLine ? { ...shared, _offset: String(firstLine + id) } : shared;
+        const record = run.bytes.subarray(start, run.ends[index]);
+        this.#decoder.addRecord(writer, record, layout, { origin, id, metadata });
+        if (writer.isFull) await writer.drain();
+      }
+      countLinesBefore(Infinity);
+      lines.count += run.skippedLines ?? 0;
+    }
+    if (split.damage) writer.reject('', split.damage, { origin, id: lines.count });
   }
 }

@@ -29,6 +29,8 @@ interface ScanRange {
   readonly end: number;
   /** Whether what is left at the end is a record, and not the start of one still being written. */
   readonly isRecord: (rest: Buffer) => boolean;
+  /** Of `WINDOW_BYTES`, to read into. */
+  readonly buffer?: Buffer | undefined;
 }
 
 /** The offset after the first line end from `offset` on, or the content's end if there is none. */
@@ -51,7 +53,11 @@ export async function* recordRuns(
   range: ScanRange,
 ): AsyncGenerator<RecordRun> {
   const read = (start: number, length: number): Promise<Buffer> =>
-    content.read(start, Math.min(start + length, range.end));
+    content.read(
+      start,
+      Math.min(start + length, range.end),
+      length > WINDOW_BYTES ? undefined : range.buffer,
+    );
 
   for (let offset = range.start, length = WINDOW_BYTES; offset < range.end;) {
     const bytes = await read(offset, length);

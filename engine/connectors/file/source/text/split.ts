@@ -1,10 +1,9 @@
-// The three ways to read a split of text: in place by DuckDB, from a copy by DuckDB, or record by
-// record.
+// The three ways to read a split of text: by its records, or, for CSV and plain text, by DuckDB, in
+// place or from a copy.
 import { inputChanged } from '../../../data-loss.ts';
-import { MAX_RECORD_BYTES } from '../../../formats/decoding.ts';
 import { toUtf8 } from '../../../formats/encodings.ts';
 import type { Layout } from '../../../formats/layout.ts';
-import { asJsonLine, CR, LF } from '../../../formats/splitters.ts';
+import { CR, LF } from '../../../formats/splitters.ts';
 import type { Spool } from '../../../formats/spool.ts';
 import type { FileSplit } from '../split.ts';
 import type { InputFile } from '../input.ts';
@@ -41,7 +40,6 @@ export async function firstRecordOffset(
 
 export async function canReadInPlace(opened: OpenSplit): Promise<boolean> {
   if (!isLargeAndWhole(opened)) return false;
-  if (opened.layout.kind === 'jsonLines') return true;
   for (let at = 0; at < opened.split.end; at += WINDOW_BYTES) {
     const bytes = await opened.content.read(at, at + WINDOW_BYTES + 1);
     if (opened.layout.kind === 'text' ? bytes.includes(CR) : hasLoneReturn(bytes)) return false;
@@ -67,8 +65,7 @@ function withoutReturns(bytes: Buffer): Buffer {
 }
 
 function isLargeAndWhole({ split, file, content, layout, start }: OpenSplit): boolean {
-  const startsPlainly =
-    layout.kind === 'csv' ? layout.headerStart === 0 : start === 0 && layout.kind !== 'jsonValues';
+  const startsPlainly = layout.kind === 'csv' ? layout.headerStart === 0 : start === 0;
   return (
     startsPlainly &&
     start === layout.bodyStart &&
@@ -81,9 +78,10 @@ function isLargeAndWhole({ split, file, content, layout, start }: OpenSplit): bo
   );
 }
 
-export async function* recordsOf(opened: OpenSplit): AsyncGenerator<RecordRun> {
+/** With a `buffer`, a run's bytes are good only until the next run. */
+export async function* recordsOf(opened: OpenSplit, buffer?: Buffer): AsyncGenerator<RecordRun> {
   const { split, content, layout, start } = opened;
-  const range = { start, end: split.end, isRecord: () => true };
+  const range = { start, end: split.end, isRecord: () => true, buffer };
   let reached = start;
   for await (const run of recordRuns(content, layout, range)) {
     reached = run.next;
@@ -95,19 +93,6 @@ export async function* recordsOf(opened: OpenSplit): AsyncGenerator<RecordRun> {
 /** Appends the split to a scratch file. False when DuckDB might divide the copy into other records. */
 export async function copyToSpool(opened: OpenSplit, spool: Spool): Promise<boolean> {
   const { split, content, layout, start } = opened;
-  if (layout.kind === 'jsonValues') {
-    for await (const { bytes, starts, ends } of recordsOf(opened)) {
-      const records = starts.map((at, index) => bytes.subarray(at, ends[index]));
-      // A record that is too large is replaced by invalid JSON, so that DuckDB rejects the copy.
-      const lines = records.map((record) =>
-        asJsonLine(record.length > MAX_RECORD_BYTES ? record.subarray(0, 1) : record),
-      );
-      const part = toUtf8(Buffer.concat(lines), layout.encoding);
-      if (!part) return false;
-      await spool.write(part);
-    }
-    return true;
-  }
   // One buffer is reused, as collecting one for each window would cost as much as the copying.
   const buffer =
     split.end - start > WINDOW_BYTES ? Buffer.allocUnsafe(WINDOW_BYTES + 1) : undefined;
@@ -116,7 +101,7 @@ export async function copyToSpool(opened: OpenSplit, spool: Spool): Promise<bool
     if (at > start) await spool.flush();
     const bytes = await content.read(at, end, buffer);
     if (bytes.length < end - at) throw inputChanged(split.name);
-    if (layout.kind !== 'jsonLines' && hasLoneReturn(bytes)) return false;
+    if (hasLoneReturn(bytes)) return false;
     const part = toUtf8(bytes.subarray(0, WINDOW_BYTES), layout.encoding);
     if (!part) return false;
     await spool.write(layout.kind === 'text' ? withoutReturns(part) : part);

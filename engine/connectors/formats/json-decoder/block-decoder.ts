@@ -1,0 +1,211 @@
+// Decodes a block of JSON Lines into chunks of rows, and says why each other line is a bad record.
+// It needs no database, so it can run on a worker thread.
+import { isUtf8 } from 'node:buffer';
+import { OP } from '../../../sql/change-columns.ts';
+import { EventReader, type RecordRows } from '../debezium/events.ts';
+import { type DecodingSpec, describeMismatch, type Target } from '../decoding.ts';
+import { undecodable } from '../encodings.ts';
+import { type Chunk, ChunkBuilder, type Column } from './chunk.ts';
+import { FieldReader, ObjectReader } from './object-reader.ts';
+import {
+  FAILED,
+  type Input,
+  inputOf,
+  LF,
+  NULL_WORD,
+  OPEN_OBJECT,
+  skipSpace,
+  skipValue,
+  syntaxErrorAt,
+} from './syntax.ts';
+import { textFields } from './text-fields.ts';
+import { type ValueEncoding, valueReader } from './value-readers.ts';
+
+/** All that a decoder is built from. */
+export interface BlockFormat {
+  readonly spec: Pick<DecodingSpec, 'format' | 'csv' | 'envelope' | 'primaryKey'>;
+  readonly targets: readonly Target[];
+  readonly unused: readonly string[];
+  /** Whether each value is a string that holds a field's text, as for CSV. */
+  readonly fieldsAreText: boolean;
+}
+
+/**
+ * A block is lines in parts. If the schema has metadata columns, a part's first line is an object
+ * with their values for the part's records.
+ */
+export interface BlockJob {
+  /** `PADDING_BYTES` follow the lines. */
+  readonly bytes: Uint8Array;
+  readonly from: number;
+  readonly to: number;
+  readonly partStarts: Int32Array;
+  /** The parts whose line is the key of a Kafka tombstone, as a row. */
+  readonly tombstones: ReadonlySet<number>;
+}
+
+export interface BadLine {
+  readonly start: number;
+  /** Counts from the part's first record, or from the job's start if that is later. */
+  readonly line: number;
+  readonly error: string;
+}
+
+export interface Decoded {
+  readonly chunks: readonly Chunk[];
+  readonly bad: readonly BadLine[];
+  /** How many lines of records were decoded in each part. */
+  readonly lineCounts: Int32Array;
+  /** Where decoding stopped. That is before the block's end if short lines gave much output. */
+  readonly next: number;
+}
+
+const MAX_OUTPUT_BYTES = 8 * 2 ** 20;
+const MAX_BAD_LINES = 8192;
+
+export function isMetadata({ metadata }: Target): boolean {
+  return metadata !== undefined && metadata !== 'change';
+}
+
+export class BlockDecoder implements RecordRows {
+  readonly chunk: ChunkBuilder;
+  readonly #hasKey: boolean;
+  readonly #fields: ObjectReader;
+  readonly #tombstones: ObjectReader;
+  readonly #metadata: ObjectReader | undefined;
+  readonly #events: EventReader | undefined;
+  readonly #required: readonly Column[];
+  readonly #op: Column | undefined;
+  #metadataStart = 0;
+
+  constructor({ spec, targets, unused, fieldsAreText }: BlockFormat) {
+    const chunk = (this.chunk = new ChunkBuilder(targets, unused));
+    const { columns } = chunk;
+    const fieldOf = (column: Column, encoding?: ValueEncoding): FieldReader =>
+      new FieldReader(column.target.name, valueReader(column, chunk, encoding));
+    const text = textFields(spec);
+    const fields = columns.filter(({ target }) => !target.metadata);
+    const keys = fields.filter(({ target }) => target.isKey);
+    const metadata = columns
+      .filter(({ target }) => isMetadata(target))
+      .map((column) => fieldOf(column, column.target.metadata === 'folder' ? text : undefined));
+
+    this.#hasKey = spec.primaryKey !== undefined;
+    this.#fields = new ObjectReader(
+      fields.map((column) => fieldOf(column, fieldsAreText ? text : undefined)),
+    );
+    this.#tombstones = new ObjectReader(keys.map((column) => fieldOf(column)));
+    this.#metadata = metadata.length > 0 ? new ObjectReader(metadata) : undefined;
+    this.#events = spec.envelope && new EventReader(this);
+    this.#required = columns.filter(({ target }) => target.required);
+    this.#op = columns.find(({ target }) => target.name === OP);
+  }
+
+  decode({ bytes: block, from, to, partStarts, tombstones }: BlockJob): Decoded {
+    const input = inputOf(block);
+    const { bytes } = input;
+    const isText = isUtf8(bytes.subarray(from, to));
+    const [chunks, bad]: [Chunk[], BadLine[]] = [[], []];
+    const lineCounts = new Int32Array(partStarts.length);
+    let outputBytes = 0;
+    let at = from;
+
+    for (let part = 0; part < partStarts.length; part++) {
+      const end = partStarts[part + 1] ?? to;
+      if (end <= at) continue;
+      const isTombstone = tombstones.has(part);
+      this.#metadataStart = partStarts[part] ?? 0;
+      if (this.#metadata) at = Math.max(at, bytes.indexOf(LF, this.#metadataStart) + 1);
+      let line = 0;
+      for (; at < end && outputBytes < MAX_OUTPUT_BYTES && bad.length < MAX_BAD_LINES; line++) {
+        at = this.#readLine(input, at, line, isText, isTombstone, bad);
+        if (this.chunk.isFull) outputBytes += this.#finishChunk(chunks);
+      }
+      lineCounts[part] = line;
+      if (at < end) break;
+    }
+    this.#finishChunk(chunks);
+    return { chunks, bad, lineCounts, next: at };
+  }
+
+  finishRow(input: Input, op?: string): boolean {
+    const { chunk } = this;
+    if (this.#metadata && this.#metadata.read(input, this.#metadataStart, chunk.row) < 0)
+      return false;
+    // A delete has no event time, and a truncate no key either.
+    const isDelete = op === 'd' || op === 'tombstone';
+    for (const { target, vector } of this.#required) {
+      if (vector.valid[chunk.row] === 1 || op === 't' || (isDelete && !target.isKey)) continue;
+      chunk.fail(describeMismatch(target, undefined));
+      return false;
+    }
+    if (op !== undefined) this.#op?.vector.setAscii(chunk.row, op);
+    chunk.row++;
+    return true;
+  }
+
+  #finishChunk(chunks: Chunk[]): number {
+    const chunk = this.chunk.finish();
+    if (chunk) chunks.push(chunk);
+    return chunk?.bytes ?? 0;
+  }
+
+  /** Returns where the next line starts. */
+  #readLine(
+    input: Input,
+    start: number,
+    line: number,
+    isText: boolean,
+    isTombstone: boolean,
+    bad: BadLine[],
+  ): number {
+    const { bytes } = input;
+    if (!isText && !isUtf8(bytes.subarray(start, bytes.indexOf(LF, start)))) {
+      bad.push({ start, line, error: undecodable('utf-8') });
+      return bytes.indexOf(LF, start) + 1;
+    }
+    const at = bytes[start] === OPEN_OBJECT ? start : skipAnySpace(bytes, start);
+    if (bytes[at] === LF) return at + 1;
+
+    this.chunk.beginRecord(start, line);
+    const end = this.#readRecord(input, at, isTombstone);
+    const lineEnd = end < 0 || bytes[end] === LF ? end : skipAnySpace(bytes, end);
+    if (lineEnd >= 0 && bytes[lineEnd] === LF) return lineEnd + 1;
+
+    this.chunk.discardRecord();
+    bad.push({ start, line, error: this.#errorOf(input, at) });
+    return bytes.indexOf(LF, at) + 1;
+  }
+
+  #readRecord(input: Input, at: number, isTombstone: boolean): number {
+    const { chunk } = this;
+    if (this.#events && !isTombstone) return this.#events.read(input, at);
+    if (input.bytes[at] !== OPEN_OBJECT) {
+      return chunk.fail(
+        this.#hasKey && input.view.getInt32(at, true) === NULL_WORD
+          ? 'a tombstone with no key, so there is no telling which row it deletes'
+          : 'not a JSON object',
+      );
+    }
+    const end = (isTombstone ? this.#tombstones : this.#fields).read(input, at, chunk.row);
+    return end >= 0 && this.finishRow(input, isTombstone ? 'tombstone' : undefined) ? end : FAILED;
+  }
+
+  /** An error of syntax anywhere in the line comes before that of a value. */
+  #errorOf(input: Input, at: number): string {
+    const { bytes } = input;
+    const { error } = this.chunk;
+    const end = error === undefined ? FAILED : skipValue(input, at);
+    if (error !== undefined && end >= 0 && bytes[skipAnySpace(bytes, end)] === LF) return error;
+    return `not valid JSON: ${syntaxErrorAt(input, at)}`;
+  }
+}
+
+/** Around a record, all of Unicode's white space is allowed, as concatenated files keep their BOMs. */
+function skipAnySpace(bytes: Buffer, from: number): number {
+  const at = skipSpace(bytes, from);
+  const byte = bytes[at] ?? 0;
+  if (byte === LF || (byte > 0x20 && byte < 0x80)) return at;
+  const rest = bytes.toString('utf8', at, bytes.indexOf(LF, at));
+  return at + Buffer.byteLength(rest) - Buffer.byteLength(rest.trimStart());
+}

@@ -1,0 +1,130 @@
+// Appends decoded blocks to a read's tables: their rows to one, and their bad records to the other.
+import type { DuckDBAppender, DuckDBDataChunk } from '@duckdb/node-api';
+import { unquoteName } from '../../../sql/quote.ts';
+import type { ReadCounts, ReadTarget } from '../../source.ts';
+import type { DecodingSpec } from '../decoding.ts';
+import { withoutLineEnd } from '../splitters.ts';
+import { appendChunk, dataChunkFor } from './append.ts';
+import type { BadLine, Decoded } from './block-decoder.ts';
+import type { Block, Part } from './block.ts';
+import type { Chunk } from './chunk.ts';
+import { LF } from './syntax.ts';
+import { convertUnusual } from './unusual-values.ts';
+
+export interface DecodedBlock extends Decoded {
+  readonly block: Block;
+}
+
+/** An appender's flush holds up the main thread, so it is bounded. Large ones cost less for each row. */
+const FLUSH_BYTES = 32 * 2 ** 20;
+
+export class TableWriter implements ReadCounts {
+  rows = 0;
+  badRecords = 0;
+  readonly #into: ReadTarget;
+  readonly #spec: DecodingSpec;
+  readonly #shared: { dataChunk?: DuckDBDataChunk };
+  readonly #appenders = new Map<string, DuckDBAppender>();
+  #unflushedBytes = 0;
+
+  /** `shared` outlives the read, since only the garbage collector frees one of DuckDB's chunks. */
+  constructor(into: ReadTarget, spec: DecodingSpec, shared: { dataChunk?: DuckDBDataChunk }) {
+    this.#into = into;
+    this.#spec = spec;
+    this.#shared = shared;
+  }
+
+  async write(blocks: readonly DecodedBlock[]): Promise<void> {
+    this.#into.signal?.throwIfAborted();
+    const all = blocks.flatMap(({ chunks }) => chunks);
+    const mismatches = await convertUnusual(all, this.#spec, this.#into.connection);
+    for (const decoded of blocks) {
+      const bad = [...decoded.bad];
+      for (const chunk of decoded.chunks) {
+        const dropped = dropRecords(chunk, mismatches.get(chunk), bad);
+        await this.#append(this.#into.rows, chunk.bytes, (appender) => {
+          const target = (this.#shared.dataChunk ??= dataChunkFor(appender));
+          this.rows += appendChunk(appender, target, chunk, dropped);
+        });
+      }
+      await this.#writeBadRecords(decoded, bad);
+    }
+  }
+
+  /** Makes all that was written visible in the tables. */
+  async flush(): Promise<void> {
+    this.#unflushedBytes = 0;
+    for (const appender of this.#appenders.values())
+      await this.#into.connection.database.execute(async () => appender.flushSync());
+  }
+
+  /** Drops what has not been flushed. */
+  close(): void {
+    for (const appender of this.#appenders.values()) {
+      appender.clear();
+      appender.closeSync();
+    }
+    this.#appenders.clear();
+  }
+
+  async #writeBadRecords(decoded: DecodedBlock, bad: BadLine[]): Promise<void> {
+    const { block, next, lineCounts } = decoded;
+    const records: string[] = [];
+    const add = async (part: Part, { start, line, error }: BadLine): Promise<void> => {
+      const { text = block.bytes.subarray(start, block.bytes.indexOf(LF, start)) } = part;
+      const position = await part.origin.positionOf(part.id + line);
+      records.push(position, typeof text === 'string' ? text : withoutLineEnd(`${text}`), error);
+    };
+    // The last is the first in the block.
+    bad.sort((a, b) => b.start - a.start);
+    for (const [index, part] of block.parts.entries()) {
+      const lines = lineCounts[index] ?? 0;
+      if (lines === 0) continue;
+      const end = block.parts[index + 1]?.start ?? next;
+      if (part.error !== undefined) await add(part, { start: 0, line: 0, error: part.error });
+      for (let line; (line = bad.at(-1)) && line.start < end; bad.pop()) await add(part, line);
+      part.origin.passed?.(lines);
+    }
+    if (records.length === 0) return;
+
+    const bytes = records.reduce((sum, text) => sum + text.length, 0);
+    await this.#append(this.#into.badRecords, bytes, (appender) => {
+      for (const [index, text] of records.entries()) {
+        appender.appendVarchar(text);
+        if (index % 3 === 2) appender.endRow();
+      }
+    });
+    this.badRecords += records.length / 3;
+  }
+
+  async #append(
+    table: string,
+    bytes: number,
+    append: (appender: DuckDBAppender) => void,
+  ): Promise<void> {
+    const { native, database } = this.#into.connection;
+    const name = table.startsWith('"') ? unquoteName(table) : table;
+    const appender = this.#appenders.get(table) ?? (await native.createAppender(name));
+    this.#appenders.set(table, appender);
+    // An appender also flushes by itself, so this may run a statement.
+    await database.execute(async () => append(appender));
+    this.#unflushedBytes += bytes;
+    if (this.#unflushedBytes >= FLUSH_BYTES) await this.flush();
+  }
+}
+
+/** Adds the records of these rows to `bad`, and returns all rows of those records, in order. */
+function dropRecords(
+  { records }: Chunk,
+  errors: Map<number, string> | undefined,
+  bad: BadLine[],
+): number[] {
+  const dropped: number[] = [];
+  for (const [row, error] of [...(errors ?? [])].sort(([a], [b]) => a - b)) {
+    if (dropped.at(-1) === row) continue;
+    const [start = 0, line = 0] = records.subarray(2 * row);
+    bad.push({ start, line, error });
+    dropped.push(...[row - 1, row, row + 1].filter((each) => records[2 * each] === start));
+  }
+  return dropped;
+}
