@@ -24,7 +24,6 @@ import {
   type PlannedDefinitions,
   planSource,
 } from './choose.ts';
-import { whyRowsLeave } from './leaving-rows.ts';
 import {
   CARRIED_COLUMNS,
   DEAD_LETTER_COLUMNS,
@@ -97,11 +96,9 @@ async function runPasses(
     .filter((sink) => showsRetractions(sink.spec))
     .map(({ definition }) => definition);
   const planned = await chooseAll(draft, definitions, findRetractable(definitions, retracted));
-  const rowsLeave = whyRowsLeave(definitions, planned);
   const chosen = await forEach('sink', spec.sinks, async (each) => {
     const sink = bindSink(binder, spec, each);
-    const result = mustHave(planned, sink.definition);
-    const choice = chooseMode(sink, result, definitions, rowsLeave.get(sink.definition));
+    const choice = chooseMode(sink, mustHave(planned, sink.definition), definitions);
     connectors.checkSink(each, writtenColumns(choice));
     return choice;
   });

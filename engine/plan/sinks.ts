@@ -59,15 +59,10 @@ export function showsRetractions(spec: SinkSpec): boolean {
   );
 }
 
-const FINAL_ROWS =
-  "Set outputMode to append, which writes a window's rows once it has closed; or give a Postgres, Redis or Kafka sink keyBy, and it deletes such a row";
-
-/** `rowsLeave` says why a row can leave the result, with none to replace it. */
 export function chooseMode(
   sink: BoundSink,
   { node, properties }: Planned,
   definitions: readonly Definition[],
-  rowsLeave: string | undefined,
 ): ChosenSink {
   const { spec } = sink;
   const { changing, noUpdates, hasWhole, forgets } = properties;
@@ -75,16 +70,12 @@ export function chooseMode(
   const asked = spec.outputMode === 'changes' && mirrorKeyOf(spec) ? undefined : spec.outputMode;
   const mode = asked ?? (changing && keyBy ? 'update' : 'append');
   const refusal = {
-    append: changing && `${changing}. ${waysOut(spec, noUpdates ?? rowsLeave)}`,
-    update:
-      (changing
-        ? !keyBy &&
-          noUpdates &&
-          `a part of ${sink.from} gives final rows only. ${waysOut(spec, noUpdates)}`
-        : noUpdates) ||
-      (!keyBy &&
-        rowsLeave &&
-        `a row can leave ${sink.from}, and this mode would never tell the reader: ${rowsLeave}. ${changing ? waysOut(spec, rowsLeave) : FINAL_ROWS}`),
+    append: changing && `${changing}. ${waysOut(spec, noUpdates)}`,
+    update: changing
+      ? !keyBy &&
+        noUpdates &&
+        `a part of ${sink.from} gives final rows only. ${waysOut(spec, noUpdates)}`
+      : noUpdates,
     complete:
       !hasWhole &&
       'complete mode needs an aggregate or a changing result, since other rows would be kept for ever. Use append',
