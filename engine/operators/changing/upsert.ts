@@ -22,7 +22,7 @@ import {
 } from './debezium-order.ts';
 import { areAllNew, type Survey, surveyEvents } from './upsert-survey.ts';
 import { deleteTimes, versionsSql } from './versions.ts';
-import { emitSelects, identityOf, INSERTED, KEPT, outputSql } from './z-set.ts';
+import { emitSelects, hashIn, identityOf, INSERTED, KEPT, outputSql } from './z-set.ts';
 
 const ROWS = 'rows';
 /** Whether a key's new row has the values of its stored one. */
@@ -147,7 +147,7 @@ async function compareLastEvents(
   const latest = `(SELECT ${list(namesOf(node.columns), HASH, replay)}, ${KIND} NOT IN ('d', 'tombstone') AS ${IS_LIVE} FROM ${last})`;
   const compared = await context.stage(
     'compared',
-    `${comparisonSql(node, latest, 'LEFT', context.state(ROWS))} WHERE NOT ${IS_SAME}`,
+    `${comparisonSql(node, latest, 'LEFT', storedNear(context))} WHERE NOT ${IS_SAME}`,
   );
   return { compared, removed: `${compared} WHERE ${ID} IS NOT NULL`, applied: events };
 }
@@ -158,18 +158,25 @@ async function compareInLogOrder(
   context: ReduceContext,
   survey: Survey,
 ): Promise<Comparison> {
-  const table = context.state(ROWS);
   const key = list(namesOf(node.inputs[0].keys));
   const old = await context.stage(
     'old',
     survey.hasTruncate
-      ? `FROM ${table}`
-      : `FROM ${table} SEMI JOIN ${context.inputs[0]} USING (${key})`,
+      ? `FROM ${context.state(ROWS)}`
+      : `FROM ${storedNear(context)} SEMI JOIN ${context.inputs[0]} USING (${key})`,
   );
   const { latest, applied } = await resolveEvents(node, context, old, survey);
   // A truncate ends stored rows whose keys have no event.
   const compared = await context.stage('compared', comparisonSql(node, latest, 'FULL', old));
   return { compared, removed: old, applied };
+}
+
+/**
+ * A FROM item of the stored rows that share a hash with an event. DuckDB tests a join on one column while
+ * it scans, and so reads the other columns of few rows. It does not for a key of several columns.
+ */
+function storedNear(context: ReduceContext): string {
+  return `(FROM ${context.state(ROWS)} WHERE ${hashIn(context.inputs)})`;
 }
 
 /** A SELECT of each key's latest row, beside the id and the values of its stored row, with `IS_SAME`. */
