@@ -1,12 +1,7 @@
 // What a change costs a running query: how long one that rewrites no state holds output up, and how
 // a rewrite's time grows with the keys. Prints Markdown.
-import { EventEmitter, on } from 'node:events';
-import { mkdtempSync, rmSync } from 'node:fs';
-import { availableParallelism, cpus, tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { writeDesired } from '../../dist/engine/checkpoint/control.js';
-import { withStore } from '../../dist/engine/checkpoint/open.js';
-import { serve } from '../../dist/engine/runtime/serve.js';
+import { availableParallelism, cpus } from 'node:os';
+import { withPod } from './pod.js';
 
 const CHANGES = 5;
 const BATCHES_BETWEEN = 4;
@@ -14,66 +9,21 @@ const KEYS = Number(process.argv[2] ?? 100_000);
 
 const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
 
-/** Runs `work` beside a pod. It can change the query's SQL, and wait for what the pod does next. */
-async function withPod({ rate, maxRowsPerTrigger, trigger = {} }, sql, work) {
-  const folder = mkdtempSync(join(tmpdir(), 'weir-bench-'));
-  const [events, leave] = [new EventEmitter(), new AbortController()];
-  const environment = {
-    folder,
-    print: async () => undefined,
-    terminal: false,
-    nowMs: Date.now,
-    log: (level, message) => events.emit(level === 'error' ? 'error' : 'log', message),
-    observer: {
-      onBatch: (progress) => events.emit('batch', progress),
-      onPlan: (plan) => events.emit('plan', plan.spec.steps[0].sql),
-    },
+function specOf({ rate, maxRowsPerTrigger, trigger = {} }, sql, migrations = []) {
+  return {
+    sources: [{ name: 'x', rate, maxRowsPerTrigger }],
+    steps: [{ name: 'totals', sql }],
+    sinks: [{ name: 'out', console: {}, outputMode: 'update' }],
+    migrations,
+    trigger,
   };
-  const timeOf = async (event, matches = () => true) => {
-    for await (const [value] of on(events, event)) if (matches(value)) return performance.now();
-  };
-  try {
-    return await withStore(folder, async (store) => {
-      const checkpointId = await store.findOrCreate('bench');
-      const checkpoint = store.open(checkpointId, { durability: 'memory' });
-      const apply = (text) => {
-        const spec = {
-          sources: [{ name: 'x', rate, maxRowsPerTrigger }],
-          steps: [{ name: 'totals', sql: text }],
-          sinks: [{ name: 'out', console: {}, outputMode: 'update' }],
-          migrations: text.includes('AS mean')
-            ? [{ id: 'mean', step: 'totals', reset: ['mean'] }]
-            : [],
-          trigger,
-        };
-        return writeDesired(checkpoint, { revision: text, spec, stop: false, executors: 1 });
-      };
-      await apply(sql);
-      const pod = serve({
-        store,
-        checkpointId,
-        environment,
-        host: 'bench',
-        leave: leave.signal,
-        mayDrive: true,
-      });
-      try {
-        return await work({ apply, timeOf, events });
-      } finally {
-        leave.abort();
-        await pod;
-      }
-    });
-  } finally {
-    rmSync(folder, { recursive: true, force: true });
-  }
 }
 
 /** A change's delay is the gap between commits that it falls in, less the usual gap. */
 function measureDelay(load) {
   const sql = (least) =>
     `SELECT value % 1000 AS key, count(*) AS n FROM x WHERE value >= ${least} GROUP BY ALL`;
-  return withPod(load, sql(0), async ({ apply, timeOf, events }) => {
+  return withPod(specOf(load, sql(0)), async ({ apply, timeOf, events }) => {
     const [usualMs, switchingMs] = [[], []];
     let [wanted, running] = [sql(0), undefined];
     events.on('plan', (text) => (running = text));
@@ -82,7 +32,7 @@ function measureDelay(load) {
     const nextGapMs = async () => -lastMs + (lastMs = await timeOf('batch'));
     for (let change = 1; change <= CHANGES; change++) {
       for (let batch = 0; batch < BATCHES_BETWEEN; batch++) usualMs.push(await nextGapMs());
-      const applied = apply((wanted = sql(change)));
+      const applied = apply(specOf(load, (wanted = sql(change))));
       const gapsMs = [];
       while (running !== wanted) gapsMs.push(await nextGapMs());
       // The switch may have been committed by itself, ahead of the new version's first batch.
@@ -105,14 +55,15 @@ const REWRITES = {
 /** From the start of each rewrite to its commit. */
 function measureRewrites(keys) {
   const rate = { rowsPerSecond: 10_000_000, limit: keys };
-  return withPod({ rate }, totals(BOTH_KEYS, 'sum(value) AS total'), async ({ apply, timeOf }) => {
+  const first = specOf({ rate }, totals(BOTH_KEYS, 'sum(value) AS total'));
+  return withPod(first, async ({ apply, timeOf }) => {
     await timeOf('batch', ({ steps }) => steps[0].stateRows === keys);
     const timesMs = [];
     for (const sql of Object.values(REWRITES)) {
       const [startMs, endMs] = await Promise.all([
         timeOf('log', (message) => message.startsWith('rewriting')),
         timeOf('plan', (text) => text === sql),
-        apply(sql),
+        apply(specOf({ rate }, sql, [{ id: 'mean', step: 'totals', reset: ['mean'] }])),
       ]);
       timesMs.push(endMs - startMs);
     }

@@ -1,3 +1,3 @@
 title: Aggregate
 key: [id]
-sql: SELECT id, count(*) AS n, sum(value) AS total FROM events GROUP BY id HAVING max(value) > 0
+sql: SELECT id, count(*) AS n, sum(value) AS total FROM events GROUP BY id HAVING total > 0
