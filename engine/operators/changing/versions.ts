@@ -33,7 +33,7 @@ export function versionsSql(
   const highestBefore = instantOf(`${beforeUs < END_OF_TIME ? beforeUs : 0}::BIGINT`);
   const row = namesOf(node.columns).map((name) =>
     name === time
-      ? `if(${isDelete}, coalesce("#committed", ${time}, greatest("#highest", ${highestBefore})), ${time})`
+      ? `if(${isDelete}, coalesce("#committed", ${time}, greatest("#highest", ${highestBefore})), ${time}) AS ${time}`
       : name,
   );
   const modes = `if(${isDelete}, ${DELETED_VERSION}, ${NEW_VERSION})`;
