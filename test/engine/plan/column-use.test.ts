@@ -74,6 +74,11 @@ test.for([
   expect(plan.sources[0].unused).toEqual(unused);
 });
 
+test('a column that a table does not store is still checked', async () => {
+  const query = new TestQuery(specOf([TABLE], ['SELECT a FROM t'], 'changes'));
+  await expect(query.feed({ t: [{ id: 1, B: 1.5 }] })).rejects.toThrow(/1\.5/);
+});
+
 test('a table is read again for a column that an edit begins to use, and not for one that it drops', async () => {
   const query = new TestQuery(specOf([TABLE], ['SELECT max(a) AS top FROM t'], 'changes'));
   const file = query.add('t', [{ id: 1, a: 'first', B: 5 }]);
