@@ -33,7 +33,7 @@ export function rekeyed({ name, mode, spec: { postgres } }: Sink, cause: string)
   ];
   if (postgres) {
     lines.push(
-      'To change the key in place, only rename the sink: the refusal of that has the SQL for it.',
+      'To keep the table and change its key in place, skip this SQL and only rename the sink. Running the query then prints an ALTER TABLE for the key.',
       `ALTER TABLE ${postgres.table} RENAME TO ${quoteName(`${name}_old`)};`,
     );
   }

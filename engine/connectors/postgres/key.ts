@@ -46,5 +46,7 @@ export function keyAdvice(target: Target, keys: readonly Column[]): string {
     // A table in a publication takes no update or delete without a replica identity, which its primary key was.
     ...(old.length > 0 ? ['REPLICA IDENTITY FULL'] : []),
   ];
-  return `Add a primary key or unique index on the columns of postgres.keyBy, after deleting any rows that should not stay: ALTER TABLE ${target.table} ${changes.join(', ')}`;
+  const nulls = added.map(({ name }) => name).join(' and ');
+  const stay = `Weir does not delete the rows that it has now${nulls && `, which will have null in ${nulls}`}`;
+  return `${stay}, so if the sink gets its whole result again, first run DELETE FROM ${target.table}. Add a primary key or unique index on the columns of postgres.keyBy: ALTER TABLE ${target.table} ${changes.join(', ')}`;
 }

@@ -52,7 +52,7 @@ export class PostgresSink implements Sink {
       const mirrors = piece.mode === 'mirror';
       const keys = namedColumns('postgres.keyBy', this.#keyBy, columns);
       const nulls = await findNullKeys(piece, keys);
-      const changes = changesFor(target, columns, keys, mirrors && nulls.length > 0);
+      const changes = changesFor(target, columns, keys, nulls.length > 0);
       if (changes.length > 0) {
         await applyChanges(client, target, changes);
         target = await findTarget(client, this.#table, this.#timeZone);

@@ -149,7 +149,18 @@ test('a dead letter with a NUL is kept, with the NUL escaped', async () => {
   expect(await postgres.query('TABLE dead')).toEqual([{ record: 'a\\u0000' }]);
 });
 
-test('an upsert refuses a row with a null key', async () => {
+test('an upsert takes a null key in a table that Weir made', async () => {
+  const sink = await open('nullable', { keyBy: ['n'] });
+  const piece = await pieceOf("SELECT unnest([NULL, 1, NULL]) AS n, unnest(['a', 'b', 'c']) AS id");
+  expect(await deliverSkipping(sink, piece)).toEqual([]);
+  expect(await postgres.query('TABLE nullable ORDER BY n')).toEqual([
+    { n: 1, id: 'b' },
+    { n: null, id: 'c' },
+  ]);
+});
+
+test('an upsert refuses a null key in a table with a primary key of yours', async () => {
+  await postgres.query('CREATE TABLE keyed (n int PRIMARY KEY, id text)');
   const sink = await open('keyed', { keyBy: ['n'] });
   const piece = await pieceOf("SELECT unnest([1, NULL, 1]) AS n, unnest(['a', 'b', 'c']) AS id");
   expect(await deliverSkipping(sink, piece)).toMatchObject([{ rowid: 1 }]);
