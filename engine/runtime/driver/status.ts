@@ -32,7 +32,12 @@ export class Status {
   }
 
   get report(): Report {
-    const problems = [...this.#problems.values()];
+    // The version that a rebuild switches to may mend a sink, so until then the query has not failed.
+    const problems = [...this.#problems].map(([owner, problem]): Problem =>
+      this.#report.rebuild && owner.startsWith('sink ') && isLasting(problem)
+        ? { ...problem, kind: 'transient' }
+        : problem,
+    );
     const { lastUpgrade: last, plan, migrations } = this.#commitLog.head;
     return {
       ...this.#report,

@@ -257,6 +257,46 @@ test('the old version goes on beside the replay, which a restart takes up and th
   expect(await table('flowing')).toBe('k800000');
 });
 
+test('a query whose old version or sink has failed for good is neither stuck nor failed while it rebuilds', async () => {
+  await postgres.query('CREATE TABLE strict (k text PRIMARY KEY, s int, owner text NOT NULL)');
+  const sources = [
+    { name: 't', rate: { rowsPerSecond: 1e9, limit: 1_500_000 } },
+    fileSource('texts', 'text VARCHAR'),
+  ];
+  const version = (cast, into, more = {}) =>
+    spec(
+      {
+        result: "SELECT 'k' AS k, count(*)::INTEGER AS s FROM t GROUP BY ALL",
+        numbers: `SELECT ${cast}(text AS INTEGER) AS n FROM texts`,
+      },
+      [
+        { ...toTable(into, ['k']), name: 'db', from: 'result' },
+        toFiles('numbers', 'append', { from: 'numbers' }),
+      ],
+      more,
+      sources,
+    );
+  const trigger = { processingTime: '10ms' };
+  const query = new TestQuery(version('CAST', 'strict', { trigger }));
+  await expect(query.run()).rejects.toThrow(/owner/);
+
+  query.add('texts', [{ text: 'seven' }]);
+  query.spec = version('TRY_CAST', 'lenient', { trigger, ...rebuild() });
+  let status;
+  const seen = [];
+  const wrapStore = (store) =>
+    watchingCommits(store, (head) => head.rebuild && seen.push(status()));
+  const observer = { onDriverStarted: (read) => (status = read) };
+  const running = query.start({ wrapStore, observer });
+  await expect.poll(() => table('lenient').catch(String), { timeout: 30_000 }).toBe('k1500000');
+  await running.stop();
+  expect(running.logs).toContainEqual(expect.stringContaining('the old version waits'));
+  expect(seen.at(-1)).toMatchObject({
+    pendingMs: 0,
+    report: { problem: { kind: 'transient', reason: 'SinkRefused' } },
+  });
+});
+
 test('a rebuild that takes away a time far ahead takes the watermark back too', async () => {
   const sinks = [toTable('unstuck', ['window_start', 'k'])];
   const filtered = (where, more) => {

@@ -32,8 +32,10 @@ export class Rebuilding {
 
   /** Returns whether the rebuild is over: switched to, or called off. */
   async step(): Promise<boolean> {
-    const { sinks, versions } = this.#driver;
+    const { sinks, versions, lag } = this.#driver;
     const [live, nowMs] = [this.#live, performance.now()];
+    // An old version that waits for the switch has no batch due, so the query is not stuck.
+    if (!live || (!sinks.hasRoom && sinks.lastingFailure)) lag.noteDone();
     const { batch, rebuild } = this.#retries;
     const isLiveDue = live?.trigger.waitMs(nowMs) === 0 && sinks.hasRoom && nowMs >= batch.atMs;
     const mayReplay = nowMs >= rebuild.atMs;
@@ -55,6 +57,7 @@ export class Rebuilding {
     if (failure === undefined) return;
     // The new version may be what mends it.
     this.#live = undefined;
+    this.#driver.status.clearProblem('batch');
     const message = `the old version waits for the rebuild: ${messageOf(failure)}`;
     this.#driver.environment.log('warn', message);
   }
