@@ -108,6 +108,8 @@ async function againstStored(request: Request): Promise<void> {
   await write((await reportChange(heading, manifest)).text + (flags.preview ? NO_PREVIEW : ''));
 }
 
+const RESTORE_NOTE =
+  "The restore itself also changes sinks, which is not counted here: mirrors go back to the snapshot's rows, and output since then is written again.\n";
 const NO_PREVIEW = '\nThere is no stored state, and so no change to preview.\n';
 
 /** Where a query's checkpoint is, or would be. */
@@ -134,7 +136,7 @@ function onCluster(
 }
 
 async function againstCheckpoint({ manifest, flags, write }: Request, place: Place): Promise<void> {
-  const { heading, original } = await originalAt(place, manifest);
+  const { heading, original, isRestore } = await originalAt(place, manifest);
   const environment = terminalEnvironment(manifest, place.url);
   const reach = !place.isOnCluster ? 'local' : flags.preview ? 'clusterWithAccess' : 'cluster';
   const report = await fromOneCommit(
@@ -153,6 +155,7 @@ async function againstCheckpoint({ manifest, flags, write }: Request, place: Pla
   );
   const { text, next, change, planned, input } = report;
   await write(planned && input ? text + describeInput(planned, input) : text);
+  if (isRestore) await write(RESTORE_NOTE);
   if (!flags.preview) return;
   if (!original || report.isFirst) return write(NO_PREVIEW);
   if (input) checkReached(input);
@@ -164,13 +167,14 @@ async function againstCheckpoint({ manifest, flags, write }: Request, place: Pla
 async function originalAt(
   { name, checkpoint, holderOf }: Place,
   { query }: Manifest,
-): Promise<{ heading: string; original: Original | undefined }> {
+): Promise<{ heading: string; original: Original | undefined; isRestore?: boolean }> {
   const head = checkpoint && (await readLastCommit(checkpoint));
   const from = pendingRestore(query.spec.restoreFrom, head);
   if (from) {
     const holder = await holderOf(from);
     return {
       heading: `Against snapshot ${from.snapshot}, which is restored first`,
+      isRestore: true,
       original: {
         checkpoint: holder,
         commit: async () => (await findRestore(holder, from)).commit,

@@ -75,8 +75,10 @@ function outcomeOf(change: OperatorChange): string {
   return `state ${rewrite.some(({ merge }) => merge) ? 'merged' : 'kept and rewritten'}${from}`;
 }
 
-function deliveryOf({ operators }: Change, sink: SinkChange): string {
+function deliveryOf({ operators, histories }: Change, sink: SinkChange): string {
   const { operator, retracts, resends, correction } = sink;
+  const isNew = !findNamed(histories, sink.name) && !operator?.stored;
+  if (correction && isNew) return 'gets the whole result';
   if (correction?.rows === 'log')
     return 'is corrected, in its closed windows and other final rows too';
   if (correction?.rows && !correction.isWhole) return 'gets the difference';

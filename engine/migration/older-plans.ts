@@ -51,7 +51,11 @@ export async function convertOlderPlan(older: Plan): Promise<Plan> {
       Object.assign(node.cutoff, { lineage: lineage ?? unknownLineage(node.cutoff.column) });
     }
   }
-  return { ...plan, sinks: plan.sinks.map((sink) => ({ ...sink, reads: sink.mode })) };
+  const sinks = plan.sinks.map((sink) => {
+    const key = replanned?.sinks.find(({ name }) => name === sink.name)?.key;
+    return { ...sink, key, reads: sink.mode };
+  });
+  return { ...plan, sinks };
 }
 
 /** A transform could hold functions with OVER, which need all of its input at once. Those become a view. */

@@ -1,6 +1,9 @@
 // An operator's identity is a digest of its definition and of its inputs' identities. So two operators
 // with one identity have computed the same relation, wherever they stand in their Plans.
 import { createHash } from 'node:crypto';
+import type { SecretRef } from '../../crds/fields.ts';
+import { extractSecrets, INLINE_SECRET, isInline } from '../../crds/secrets.ts';
+import { table as tableSchema } from '../../crds/source.ts';
 import { isStateful, type Node, type Plan, type StatefulOperation } from '../plan/plan.ts';
 import { foldName } from '../sql/columns.ts';
 import { inputsOf } from './upstream.ts';
@@ -28,7 +31,9 @@ export function identitiesOf(
   const identities = new Map(
     plan.sources.map(({ spec: { name }, columns }) => [name, digest(foldName(name), columns)]),
   );
-  const lookups = new Map(plan.tables.map((table) => [foldName(table.spec.name), digest(table)]));
+  const lookups = new Map(
+    plan.tables.map((table) => [foldName(table.spec.name), lookupDigest(table)]),
+  );
   for (const node of plan.nodes) {
     const definition = definitionOf(node, identities);
     const words = new Set(foldName(definition).match(/[\w-]+/g));
@@ -44,6 +49,19 @@ export function identitiesOf(
       lookups.set(foldName(node.name), identity);
   }
   return identities;
+}
+
+/**
+ * Leaves out inline secrets. A manifest has their values, and a stored Plan a reference whose name
+ * changes with any of the query's secrets.
+ */
+function lookupDigest(table: Plan['tables'][number]): string {
+  const { spec } = extractSecrets(tableSchema, table.spec, INLINE_SECRET);
+  return digest(
+    JSON.stringify({ ...table, spec }, (_, value: Partial<SecretRef> | null | undefined) =>
+      value?.secretKeyRef && isInline(value.secretKeyRef) ? undefined : value,
+    ),
+  );
 }
 
 /** The node as text, without the numbering that any edit of the query shifts. */

@@ -8,6 +8,7 @@ import { readLastCommit } from '../../engine/checkpoint/commit-log.ts';
 import { segmentsOf } from '../../engine/checkpoint/commit-record.ts';
 import { readDesired, writeDesired } from '../../engine/checkpoint/control.ts';
 import { partsOf } from '../../engine/checkpoint/segment.ts';
+import { startPostgres } from '../support/postgres.ts';
 import { at, fileSource, specOf, TestQuery } from '../support/query.ts';
 import { startRedis } from '../support/redis.ts';
 import { manifestOf } from '../support/weir.ts';
@@ -202,4 +203,28 @@ test('the copy moves on to a later commit if the running query deletes a segment
       expect.arrayContaining(segmentsOf(copied).flatMap(partsOf)),
     );
   });
+});
+
+test('a lookup table whose inline secret is stored as a reference has not changed', async () => {
+  const postgres = await startPostgres();
+  onTestFinished(() => postgres.stop());
+  const tables = [{ name: 'names', postgres: { url: postgres.url, sql: "SELECT 'a' AS k" } }];
+  const table = fileSource('t', SCHEMA, undefined, { primaryKey: ['k'] });
+  const sql = 'SELECT k, v FROM t JOIN names USING (k)';
+  const query = new TestQuery(spec(sql, [files('feed', 'changes')], { tables }, table));
+  await query.feed({ t: rows('a1') });
+  expect(await planned(query, query.spec)).toContain('sink feed: unchanged');
+});
+
+test('a plan says what it leaves out of a restore, and promises a new sink no deletes', async () => {
+  const query = new TestQuery(spec(totals(), [mirror('first', ['k'])]));
+  await query.feed({ t: rows('a1 b-1') });
+  const old = query.spec;
+  query.spec = spec(totals('v > 0'), [mirror('first', ['k']), mirror('second', ['k'])], REBUILD);
+  expect(await planned(query, query.spec)).toContain('sink second: gets the whole result');
+  await query.run();
+  const restoreFrom = { snapshot: 'before-change-1' };
+  expect(await planned(query, { ...old, restoreFrom })).toContainEqual(
+    expect.stringContaining('The restore itself also changes sinks'),
+  );
 });
