@@ -51,6 +51,14 @@ const due = z.object({
 });
 export type Due = z.output<typeof due>;
 
+/** An aggregate that lacks the rows before a batch. `eventTimeUs` is the highest that those rows can have. */
+const measureStart = z.object({
+  name: z.string(),
+  batchId: z.number(),
+  eventTimeUs: z.number().optional(),
+});
+export type MeasureStart = z.output<typeof measureStart>;
+
 const step = z.object({
   name: z.string(),
   /**
@@ -63,6 +71,7 @@ const step = z.object({
   passedUs: z.number(),
   /** Its next timer: the earliest time at which it has rows to emit or to expire. */
   due,
+  measureStarts: z.array(measureStart).optional(),
 });
 export type OperatorRecord = z.output<typeof step>;
 

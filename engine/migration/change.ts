@@ -50,11 +50,7 @@ export async function planChange(
   head?: Pick<CommitRecord, 'migrations'> & Partial<CommitRecord>,
 ): Promise<Change> {
   const { migrations } = plan.spec;
-  const context = contextOf(
-    stored ?? { ...plan, sources: [], steps: [], nodes: [] },
-    plan,
-    head?.plan?.duckdbVersion,
-  );
+  const context = contextOf(stored ?? { ...plan, sources: [], steps: [], nodes: [] }, plan, head);
   if (!stored)
     return {
       ...(await evaluate(context, [], [])).change,
@@ -76,11 +72,17 @@ export async function planChange(
 }
 
 /** The caller has to close its `sandbox`. */
-export function contextOf(stored: Plan, plan: Plan, hashedBy = duckdbVersion()): MigrationContext {
+export function contextOf(
+  stored: Plan,
+  plan: Plan,
+  head?: Partial<CommitRecord>,
+): MigrationContext {
+  const hashedBy = head?.plan?.duckdbVersion ?? duckdbVersion();
   return {
     stored,
     plan,
     sandbox: new Sandbox(plan.spec.timeZone),
+    records: head?.steps ?? [],
     discardedSources: [],
     rebuilt: [],
     identities: { stored: identitiesOf(stored), plan: identitiesOf(plan) },

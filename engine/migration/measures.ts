@@ -1,11 +1,12 @@
 // Migrates an aggregate's measures, which are matched by their calls. A new one lacks the rows so far,
 // so an entry has to reset, set or keep its columns. So it is when one replaces another in a column.
 import type { Aggregate, Measure } from '../plan/plan.ts';
-import { foldName } from '../sql/columns.ts';
+import { findNamed, foldName } from '../sql/columns.ts';
 import { quoteName } from '../sql/quote.ts';
 import { plainType } from '../sql/types.ts';
 import { dependsOnChangedWindow, matchByExpression, describeReplacement } from './identity.ts';
 import { titleOf } from './keys.ts';
+import { checkSameStarts, storedStarts } from './measure-starts.ts';
 import {
   argumentsWiden,
   argumentTypes,
@@ -45,6 +46,8 @@ export async function migrateMeasures(
   const predecessors = predecessorsOf(old.measures, next.measures);
   const keepable = [...predecessors.keys(), ...old.measures].flatMap(({ usedBy }) => usedBy);
   const values: [string, string][] = [];
+  const starts = storedStarts(migration.context.records, old);
+  const continued = new Map<Measure, Measure>();
   for (const measure of next.measures) {
     const predecessor = predecessors.get(measure);
     const target = { measure, input: next.inputs[0] };
@@ -72,7 +75,14 @@ export async function migrateMeasures(
     else if (isKept || !migration.isQueryEdited) migration.note(`${titleOf(measure)} ${IS_NEW}`);
     else migration.refuse(whyLacking(measure), reset);
     values.push([quoteName(measure.name), sql ?? emptyPartial(target)]);
+
+    const stored = sql === undefined ? undefined : predecessor?.stored;
+    const since = stored && findNamed(starts, stored.name);
+    if (stored) continued.set(measure, stored);
+    if (since) migration.partialMeasures.push({ name: measure.name, since });
+    else if (sql === undefined) migration.partialMeasures.push({ name: measure.name });
   }
+  checkSameStarts(migration, continued, starts, (measure) => resetOf(measure, next.measures));
 
   const followed = [...predecessors.values()].map(({ stored }) => stored);
   const dropped = old.measures.filter((measure) => !followed.includes(measure));

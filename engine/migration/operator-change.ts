@@ -8,6 +8,7 @@ import { migrateDeduplicate } from './deduplicate.ts';
 import { migrateJoin } from './join.ts';
 import { migrateProcess, migrateReassemble } from './keyed.ts';
 import type { OperatorMatch } from './matching.ts';
+import type { PartialMeasure } from './measure-starts.ts';
 import { type MigrationContext, OperatorMigration } from './operator-migration.ts';
 import { migrateOrderedOver } from './ordered-over.ts';
 import { retypingOf } from './retyping.ts';
@@ -28,6 +29,7 @@ export interface OperatorChange {
   readonly isReplayed?: boolean;
   /** Whether its first batch reads its changing inputs whole. */
   readonly backfill?: boolean;
+  readonly partialMeasures?: readonly PartialMeasure[];
   readonly notes: readonly string[];
 }
 
@@ -70,7 +72,8 @@ async function checked(
     const error = await migration.errorIn(table.storedTable, sql);
     if (error) migration.refuse(`its stored state cannot be converted: ${error}`);
   }
-  return { change: { ...change, notes: migration.notes }, migration };
+  const { notes, partialMeasures } = migration;
+  return { change: { ...change, notes, partialMeasures }, migration };
 }
 
 function migrate(

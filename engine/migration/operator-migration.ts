@@ -1,11 +1,13 @@
 // The migration of one operator while it is being worked out. The rules for the operator's kind ask
 // it what the spec's entries request, and give it their notes and their reasons to refuse.
 import type { MigrationSpec } from '../../crds/migration.ts';
+import type { OperatorRecord } from '../checkpoint/commit-record.ts';
 import { messageOf } from '../errors.ts';
 import { list } from '../operators/operator.ts';
 import type { Plan, StatefulOperation } from '../plan/plan.ts';
 import { foldName, sameName } from '../sql/columns.ts';
 import { quoteName, quoteText } from '../sql/quote.ts';
+import type { PartialMeasure } from './measure-starts.ts';
 import type { Identities } from './operator-identity.ts';
 import { type Conflict, invalidEntry, type SuggestedEntry } from './refusal.ts';
 import type { Sandbox } from './sandbox.ts';
@@ -21,6 +23,8 @@ export interface MigrationContext {
   readonly stored: Plan;
   readonly plan: Plan;
   readonly sandbox: Sandbox;
+  /** Those of the stored operators. Empty where two manifests are compared. */
+  readonly records: readonly OperatorRecord[];
   /** The names of the sources that the entries discard. */
   readonly discardedSources: Names;
   /** The steps and sources that are rebuilt, and so carry no state over. */
@@ -65,6 +69,7 @@ export class OperatorMigration {
   readonly context: MigrationContext;
   readonly notes: string[] = [];
   readonly conflicts: Conflict[] = [];
+  readonly partialMeasures: PartialMeasure[] = [];
   readonly #old: StoredOperator;
   readonly #next: StatefulOperation;
   readonly #entries: readonly MigrationSpec[];

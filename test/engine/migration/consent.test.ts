@@ -2,7 +2,7 @@
 import { expect, test } from 'vitest';
 import { parseSpec } from '../../../crds/parse.ts';
 import { planChange } from '../../../engine/migration/change.ts';
-import { fileSource, TestQuery } from '../../support/query.ts';
+import { at, fileSource, TestQuery } from '../../support/query.ts';
 import { changeOf, listsIn, planOf, refusalOf, SCHEMA, specWith } from './changes.ts';
 
 const TOTALS = 'SELECT k, sum(n) AS total FROM a GROUP BY k';
@@ -131,4 +131,52 @@ test('a refusal rebuilds only the earliest steps, and the list gives the results
   query.spec = spec(', g', migrations);
   const rows = await query.feed({ a: [{ k: 'p', g: 'y', n: 2 }] });
   expect(rows.at(-1)).toEqual({ k: 'p', total: 8, share: 0.25 });
+});
+
+test('a column that combines an aggregate which was reset earlier with a whole one needs an entry', async () => {
+  const spec = (more, ...migrations) =>
+    one(TOTALS.replace(' FROM', `${more} FROM`), { delay: null, migrations });
+  const query = new TestQuery(spec(''));
+  await query.feed({ a: [{ k: 'p', n: 6 }] });
+  query.spec = spec(', count(*) AS c', { id: 'count', step: 's', reset: ['c'] });
+  await query.feed({ a: [{ k: 'p', n: 2 }] });
+  query.spec = spec(', min(n) AS low, count(*) AS c', { id: 'low', step: 's', set: { low: '2' } });
+  await query.run();
+
+  query.spec = spec(', sum(n) / count(*) AS mean');
+  const refusal = await refusalOf(query.run());
+  expect(refusal).toMatch(/mean combines count.*, which has counted only since batch 1/);
+  const [rebuilding, resetting] = listsIn(refusal);
+  expect(resetting).toMatchObject([{ reset: ['mean', 'total'] }]);
+  query.spec = spec(', sum(n) / count(*) AS mean', { id: 'anyway', step: 's', keep: ['mean'] });
+  await query.run();
+  query.spec = spec(', sum(n) / count(*) AS renamed');
+  expect((await query.feed({ a: [{ k: 'p', n: 1 }] })).at(-1)).toMatchObject({ renamed: 4.5 });
+
+  query.spec = spec(', count(*) AS c', ...rebuilding);
+  await query.run();
+  query.spec = spec(', sum(n) / count(*) AS mean');
+  expect((await query.feed({ a: [{ k: 'p', n: 3 }] })).at(-1)).toMatchObject({ mean: 3 });
+});
+
+test('a reset is forgotten once the windows that it cut short have closed', async () => {
+  const spec = (more, ...migrations) =>
+    one(
+      `SELECT window_start, sum(n) AS total ${more} FROM tumble(a, ts, INTERVAL 10 SECOND) GROUP BY ALL`,
+      { mode: 'append', migrations },
+    );
+  const query = new TestQuery(spec(''));
+  await query.feed({ a: [{ n: 6, ts: at(1) }] });
+  const [counted, mean] = [
+    spec(', count(*) AS c', { id: 'count', step: 's', reset: ['c'] }),
+    spec(', sum(n) / count(*) AS mean'),
+  ];
+  query.spec = counted;
+  await query.feed({ a: [{ n: 2, ts: at(2) }] });
+  query.spec = mean;
+  expect(await refusalOf(query.run())).toMatch(/mean combines count/);
+  query.spec = counted;
+  await query.feed({ a: [{ n: 4, ts: at(15) }] });
+  query.spec = mean;
+  expect(await query.feed({ a: [{ n: 1, ts: at(25) }] })).toMatchObject([{ mean: 4 }]);
 });

@@ -69,7 +69,7 @@ export async function prepareUpgrade(
       migrations: [...head.migrations, ...change.applies],
       sources,
       watermarks,
-      steps: stepsOf(change, { ...head, watermarks }, attempt, dues),
+      steps: stepsOf(plan, change, { ...head, watermarks }, attempt, dues),
       newTransforms: [...change.newTransforms],
       state: layer
         ? { version: attempt, nextRowId: layer.endRowId, layers: [...head.state.layers, layer] }
@@ -170,6 +170,7 @@ function latestTimeUs(
 
 /** A new step starts at the watermark that its inputs have reached. */
 function stepsOf(
+  plan: Plan,
   change: Change,
   head: CommitRecord,
   attempt: string,
@@ -196,7 +197,12 @@ function stepsOf(
     if (step.backfill || old?.due.backfill)
       record = { ...record, due: { ...record.due, backfill: true } };
     current.set(name, { timeUs: record.passedUs, idle: false });
-    return record;
+    const now = { batchId: head.nextBatchId, eventTimeUs: latestTimeUs(head, plan, step.node) };
+    const starts = step.partialMeasures?.map((each) => ({
+      ...(each.since ?? now),
+      name: each.name,
+    }));
+    return { ...record, measureStarts: starts?.length ? starts : undefined };
   });
 }
 
