@@ -1,6 +1,8 @@
 import { defineConfig } from 'vitest/config';
+import { workersFromSource } from '../support/workers.ts';
 
 export default defineConfig({
+  plugins: [workersFromSource()],
   test: {
     include: ['test/kafka/**/*.test.ts'],
     testTimeout: 600_000,

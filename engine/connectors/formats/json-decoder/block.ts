@@ -1,6 +1,15 @@
 // Collects records into a block of JSON Lines for the decoder, and remembers where each came from.
 import type { BlockJob } from './block-decoder.ts';
-import { BACKSLASH, LF, PADDING_BYTES, QUOTE } from './syntax.ts';
+import {
+  BACKSLASH,
+  CLOSE_OBJECT,
+  COLON,
+  COMMA,
+  LF,
+  OPEN_OBJECT,
+  PADDING_BYTES,
+  QUOTE,
+} from './syntax.ts';
 
 /** A file's split or a page of messages. */
 export interface Origin {
@@ -82,8 +91,10 @@ export class Block {
   writeFields(fields: readonly Buffer[]): void {
     const { bytes } = this;
     let end = this.length;
-    for (const [index, field] of fields.entries()) {
-      bytes[end++] = (index === 0 ? '{' : index % 2 === 1 ? ':' : ',').charCodeAt(0);
+    let separator = OPEN_OBJECT;
+    for (const field of fields) {
+      bytes[end++] = separator;
+      separator = separator === COLON ? COMMA : COLON;
       bytes[end++] = QUOTE;
       for (let at = 0; at < field.length; at++) {
         const byte = field[at] ?? 0;
@@ -93,7 +104,7 @@ export class Block {
       }
       bytes[end++] = QUOTE;
     }
-    bytes[end++] = '}'.charCodeAt(0);
+    bytes[end++] = CLOSE_OBJECT;
     bytes[end++] = LF;
     this.length = end;
   }

@@ -109,7 +109,9 @@ export class TableWriter implements ReadCounts {
     // An appender also flushes by itself, so this may run a statement.
     await database.execute(async () => append(appender));
     this.#unflushedBytes += bytes;
-    if (this.#unflushedBytes >= FLUSH_BYTES) await this.flush();
+    // DuckDB does not count an appender's buffer against its memory limit.
+    const { memoryBytes = Infinity } = database.limits;
+    if (this.#unflushedBytes >= Math.min(FLUSH_BYTES, memoryBytes / 8)) await this.flush();
   }
 }
 

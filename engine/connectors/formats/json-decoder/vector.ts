@@ -49,6 +49,8 @@ export function isDecodable(shape: Shape): boolean {
 const EMPTY = inputOf(new Uint8Array(0));
 /** From this length on, a call to copy bytes is quicker than a loop. */
 const LONG_COPY_BYTES = 96;
+/** A larger heap is given away, to spare a very large record one more copy. */
+const MAX_COPIED_HEAP_BYTES = 2 * 2 ** 20;
 
 export class Vector {
   readonly kind: Kind;
@@ -205,9 +207,16 @@ export class Vector {
       kind: this.kind,
       valid: keep(this.valid.subarray(0, length)),
       data: keep(this.#bytes(length)),
-      heap: this.heapLength > 0 ? keep(this.heap.bytes.subarray(0, this.heapLength)) : undefined,
+      heap: this.heapLength > 0 ? this.#takeHeap(keep) : undefined,
       children: this.children.map((child) => child.toData(this.#childLength(length), keep)),
     };
+  }
+
+  #takeHeap(keep: (bytes: Uint8Array) => Uint8Array): Uint8Array {
+    const heap = this.heap.bytes.subarray(0, this.heapLength);
+    if (heap.length < MAX_COPIED_HEAP_BYTES) return keep(heap);
+    this.heap = EMPTY;
+    return heap;
   }
 
   #bytes(length: number): Uint8Array {

@@ -1,7 +1,9 @@
 // Random records, enough of them that the decoder generates code for their keys.
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
+import { BAD_RECORD_COLUMNS } from '../../../../engine/connectors/source.ts';
+import { Database } from '../../../../engine/sql/database.ts';
 import { seeded } from '../../../support/random.ts';
-import { count, readFile } from '../source-harness.ts';
+import { count, put, readFile, Run, testFolder } from '../source-harness.ts';
 
 const SEED = Number(process.env.FUZZ_SEED ?? 1);
 const RECORDS = 6000;
@@ -278,4 +280,29 @@ test('more bad records than one pass over a block takes each have their line', a
   const { rows, bad } = await readFile(content, { schema: 'id INTEGER, _file VARCHAR' });
   expect(rows).toEqual([0, 1].map((id) => ({ id, _file: 'data' })));
   expect(bad.map(lineOf)).toEqual(count(20_000, 2));
+});
+
+async function readInto(content, options, signal?) {
+  const folder = testFolder();
+  put(folder, 'data', content);
+  const run = await Run.start({ file: { path: 'data' }, schema: 's VARCHAR' }, { folder });
+  const database = await Database.open(options);
+  onTestFinished(() => database.close());
+  const connection = await database.connect();
+  await connection.run(`CREATE TABLE good (s VARCHAR); CREATE TABLE bad (${BAD_RECORD_COLUMNS})`);
+  const [range] = (await run.plan()).ranges;
+  return run.reader.read(range, { connection, rows: 'good', badRecords: 'bad', signal });
+}
+
+test.for([
+  ['OutOfMemory', 1, { memoryBytes: 2 ** 21 }],
+  ['ScratchFull', 4000, { memoryBytes: 2 ** 23, spillBytes: 2 ** 20 }],
+])('rows that do not fit are reported as %s', async ([reason, records, limits]) => {
+  const content = `{"s":"${'x'.repeat(12e6 / records)}"}\n`.repeat(records);
+  await expect(readInto(content, limits)).rejects.toMatchObject({ reason });
+});
+
+test('a read that is cancelled ends with the cause', async () => {
+  const signal = AbortSignal.abort(new Error('cancelled'));
+  await expect(readInto('{"s":"a"}\n', {}, signal)).rejects.toThrow('cancelled');
 });
