@@ -124,7 +124,7 @@ function caveatsOfLogs({ sinks, droppedRows: { late } }: CommitRecord, name: str
   const notes = ['its old final rows are those of a replay of the old SQL'];
   if (late > 0) {
     notes.push(
-      `the query has dropped ${counted(late, 'row')} as late, which a replay takes in, so more rows may change than are counted`,
+      `the query has dropped ${counted(late, 'row')} as late, which a replay takes in, so these counts may be too high or too low`,
     );
   }
   if (findNamed(sinks, name)?.earlierPlans?.length) {
