@@ -18,7 +18,7 @@ const APPEND_ONLY = [
   PROCESS,
   () => windows('hop(x, ts, INTERVAL 10 SECOND, INTERVAL 30 SECOND)'),
   () => windows('session(x, ts, INTERVAL 4 SECOND)'),
-  () => `${TUMBLE()} QUALIFY row_number() OVER (PARTITION BY window_time ORDER BY k) <= 2`,
+  () => `FROM (${TUMBLE()}) QUALIFY row_number() OVER (PARTITION BY ts ORDER BY k) <= 2`,
   () => 'SELECT DISTINCT k, v, ts FROM x',
   () => 'SELECT k, (sum(v) OVER (PARTITION BY k ORDER BY ts))::BIGINT AS v, ts FROM x',
   () => `
