@@ -5,7 +5,7 @@ import { quoteName } from '../../sql/quote.ts';
 import type { Built } from '../build.ts';
 import type { Builder } from '../build/builder.ts';
 import type { Relation } from '../build/fragment.ts';
-import { type Key, MODES, NEW_VERSION, type Upsert } from '../plan.ts';
+import { type Key, EARLIER_VERSION, MODE_BITS, MODES, type Upsert } from '../plan.ts';
 import { changeColumnsOf } from '../../sql/change-columns.ts';
 import { ref } from '../tree/make.ts';
 import type { Field, Source } from '../tree/nodes.ts';
@@ -61,7 +61,8 @@ export async function buildUpsert(
   const output = await builder.operation(operation);
   const names = fields.map(({ name }) => name);
   if (!time) return { relation: output, names };
-  const changes = `FROM ${quoteName(output.name)} WHERE ${quoteName(MODES)} < ${NEW_VERSION}`;
+  const versionBits = MODE_BITS.versions | EARLIER_VERSION;
+  const changes = `FROM ${quoteName(output.name)} WHERE ${quoteName(MODES)} & ${versionBits} = 0`;
   return {
     relation: await builder.view(changes, [output], { inOrder: true }),
     versions: output,

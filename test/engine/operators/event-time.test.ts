@@ -5,6 +5,7 @@ import { readLastCommit } from '../../../engine/checkpoint/commit-log.ts';
 import { readState } from '../../../engine/runtime/state-rows.ts';
 import { Database } from '../../../engine/sql/database.ts';
 import { at, fileSource, specOf, TestQuery } from '../../support/query.ts';
+import { changesSinks, heldBy } from './changing.ts';
 import { event, joinedToTable } from './event-time.ts';
 import { SCHEMA } from './oracle.ts';
 
@@ -119,4 +120,23 @@ test('a new as-of join starts from its table, passes over replays, and keeps onl
     waiting: [{ id: 20 }],
     versions: [{ n: 13 }, { n: 14 }],
   });
+});
+
+test('a table that an as-of join reads gives a new step all its rows', async () => {
+  const sources = [
+    fileSource('t', SCHEMA, '0s'),
+    fileSource('rates', SCHEMA, '0s', { primaryKey: ['k'] }),
+  ];
+  const steps = [
+    'SELECT t.k, rates.n FROM t ASOF JOIN rates ON t.k = rates.k AND t.ts >= rates.ts',
+    'SELECT sum(n)::INTEGER AS n FROM rates',
+  ];
+  const query = new TestQuery(
+    specOf(sources, [steps[0]], 'append', { sinks: changesSinks(['step1']) }),
+  );
+  query.add('t', [row(1, 0)]);
+  await query.feed({ t: [row(2, 0)], rates: [row(1, 1, 'a'), row(1, 2, 'b')] });
+  query.spec = specOf(sources, steps, 'append', { sinks: changesSinks(['step1', 'step2']) });
+  await query.feed({ rates: [row(2, 10, 'a')] });
+  expect(heldBy(query, 'step2')).toEqual([{ n: 12 }]);
 });

@@ -10,8 +10,9 @@ import { startRedis } from '../../support/redis.ts';
 import { jsonLines } from '../../support/weir.ts';
 import { randomChain } from './random-chains.ts';
 
-const first = Number(process.env.SEED ?? 1);
-const SEEDS = Array.from({ length: Number(process.env.SEEDS ?? 2) }, (_, index) => first + index);
+/** By default, a seed in which the number of executors changes before the switch. */
+const first = Number(process.env.SEED ?? 5);
+const SEEDS = Array.from({ length: Number(process.env.SEEDS ?? 1) }, (_, index) => first + index);
 const CHAINS = 4;
 const KEYS = ['a', 'b', 'c'];
 /** A round is a file for each source. These many come before the edit, and at most these during it. */
