@@ -16,7 +16,7 @@ import {
 import { quoteName } from '../../sql/quote.ts';
 import { HASH } from '../../state/rows.ts';
 import { list, namesOf, type ReduceContext } from '../operator.ts';
-import { AFTER, BEFORE, type Relation } from './z-set.ts';
+import { AFTER, BEFORE, hashIn, type Relation } from './z-set.ts';
 
 /** True, false, or null where the condition fails. */
 function tried(condition: string): string {
@@ -45,16 +45,15 @@ export async function rejectFailingPairs(
     `struct_pack(${list(namesOf(columns).map((name) => `${name} := ${alias}.${name}`))}) AS ${alias}`;
   const before = context.isBackfill ? '0' : `${a}.${BEFORE} * ${b}.${BEFORE}`;
   const failing = (leftRows: string, rightRows: string): string => `
-    SELECT ${list(rowOf(a, left), rowOf(b, right))}, ${INSERT} AS ${quoteName(MODES)},
+    SELECT ${list(rowOf(a, left), rowOf(b, right), `${INSERT}`)} AS ${quoteName(MODES)},
       unnest(range(${before}, ${a}.${AFTER} * ${b}.${AFTER})) AS "#copy"
     FROM ${leftRows} AS ${a} JOIN ${rightRows} AS ${b}
     ON ${sameKey(pairs)} AND ${tried(pairs.condition)} IS NULL`;
-  const near = ({ changed }: Relation): string => `${HASH} IN (SELECT ${HASH} FROM ${changed})`;
   const selects = context.isBackfill
     ? [failing(left.all(), right.all())]
     : [
-        left.changed && failing(left.changed, right.all(near(left))),
-        right.changed && failing(left.unchanged(near(right)), right.changed),
+        left.changed && failing(left.changed, right.all(hashIn([left.changed]))),
+        right.changed && failing(left.unchanged(hashIn([right.changed])), right.changed),
       ].filter(Boolean);
   if (selects.length === 0) return;
   const input = await context.stage('failing pairs', selects.join(' UNION ALL '));

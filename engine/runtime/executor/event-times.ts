@@ -15,7 +15,7 @@ import type { StageContext } from './stage-context.ts';
 export async function reportEventTimes(stage: StageContext): Promise<void> {
   const { connection, installed, task, result } = stage;
   for (const { origin, spec, stage: number } of installed.generators) {
-    if (number !== task.stage || installed.empty.has(origin)) continue;
+    if (number !== task.stage || installed.rowCounts.isEmpty(origin)) continue;
     const time = quoteName(spec.column);
     const limit = instantOf(String(task.clockUs + durationMs(spec.maxFutureSkew) * 1000));
     const [row] = await connection.rows(`

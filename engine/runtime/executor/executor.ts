@@ -102,7 +102,7 @@ export class Executor {
 
     this.#inUse = { parent: task.parent, groups: owned };
     const installed = await this.#plans.use(context, task.parent);
-    installed.empty.mostRows = 0;
+    installed.rowCounts.mostRows = 0;
     if (installed.readsClock)
       await context.connection.run(`SET VARIABLE ${quoteName(CLOCK)} = ${task.clockUs}`);
     this.#attempt = {

@@ -6,7 +6,7 @@ import { errorPolicyOf, type Plan } from '../../plan/plan.ts';
 import type { Connection } from '../../sql/database.ts';
 import type { SourceResult, StageTask } from '../tasks.ts';
 import { generatorsOf } from '../watermark-generators.ts';
-import type { EmptyRelations } from './empty-relations.ts';
+import type { RowCounts } from './row-counts.ts';
 import { LookupTable } from './lookup-table.ts';
 import type { ErrorHandler } from './error-handler.ts';
 import { type ReadResult, SourceTable } from './source-table.ts';
@@ -22,14 +22,11 @@ export class Inputs {
   readonly #lookups: readonly LookupTable[];
   #slot: number | undefined;
 
-  constructor(
-    connection: Connection,
-    plan: Plan,
-    context: ConnectorContext,
-    empty: EmptyRelations,
-  ) {
+  constructor(connection: Connection, plan: Plan, context: ConnectorContext, rowCounts: RowCounts) {
     this.#plan = plan;
-    this.#sources = plan.sources.map((each) => new SourceTable(each, connection, context, empty));
+    this.#sources = plan.sources.map(
+      (each) => new SourceTable(each, connection, context, rowCounts),
+    );
     this.#lookups = plan.tables.map((each) => new LookupTable(each, connection, context));
   }
 

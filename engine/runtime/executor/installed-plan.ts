@@ -16,12 +16,12 @@ import { quoteName } from '../../sql/quote.ts';
 import { type Operator, START_OF_TIME } from '../../operators/operator.ts';
 import { operatorFor, stateShapes } from '../../operators/operators.ts';
 import { generatorsOf, type WatermarkGenerator } from '../watermark-generators.ts';
-import { EmptyRelations } from './empty-relations.ts';
+import { RowCounts } from './row-counts.ts';
 import { Inputs } from './inputs.ts';
 
 export interface InstalledPlan {
   readonly plan: Plan;
-  readonly empty: EmptyRelations;
+  readonly rowCounts: RowCounts;
   readonly inputs: Inputs;
   readonly generators: readonly WatermarkGenerator[];
   readonly operators: readonly { readonly node: Operation; readonly operator: Operator }[];
@@ -40,8 +40,8 @@ export async function installPlan(
   plan: Plan,
   context: ConnectorContext,
 ): Promise<InstalledPlan> {
-  const empty = new EmptyRelations(plan);
-  const inputs = new Inputs(connection, plan, context, empty);
+  const rowCounts = new RowCounts(plan);
+  const inputs = new Inputs(connection, plan, context, rowCounts);
   await inputs.create();
   for (const node of plan.nodes) await connection.run(createSql(node));
   const operators = plan.nodes
@@ -49,7 +49,7 @@ export async function installPlan(
     .map((node) => ({ node, operator: operatorFor(node) }));
   return {
     plan,
-    empty,
+    rowCounts,
     inputs,
     generators: generatorsOf(plan),
     operators,

@@ -28,21 +28,25 @@ export async function runMapSide(
   result: StepResult,
 ): Promise<void> {
   const { connection, task, errors } = stage;
-  const { plan, empty, chainable, unchained } = stage.installed;
+  const { plan, rowCounts, chainable, unchained } = stage.installed;
   const { watermarkUs } = operatorRecordOf(task.parent.steps, node);
 
   for (const [index, input] of node.inputs.entries()) {
     const isLate = watermarkUs === START_OF_TIME ? undefined : operator.late?.(index, watermarkUs);
     const target = shuffleTable(node, index);
     const transform = chainable.get(input.relation);
-    if (isChanging(node) && empty.has(transform?.input ?? input.relation) && empty.has(target))
+    if (
+      isChanging(node) &&
+      rowCounts.isEmpty(transform?.input ?? input.relation) &&
+      rowCounts.isEmpty(target)
+    )
       continue;
     const isTaken = hasBits(bitsToRead(task.parent.steps, node, input));
     const mapFrom = async (table: string, isOnTime: string): Promise<void> => {
       const condition = isLate ? `${isTaken} AND ${isOnTime}` : isTaken;
       const rows = { index, table, condition, arrival: arrivalSql(task) };
-      empty.beforeWrite(target);
-      empty.afterWrite(
+      rowCounts.beforeWrite(target);
+      rowCounts.afterWrite(
         target,
         await connection.replaceTable(target, mappedSql(operator, input, rows)),
       );

@@ -22,10 +22,10 @@ export async function writeSinkOutput(stage: StageContext, sink: SinkPlan): Prom
   const startMs = performance.now();
   // An empty result has to replace the one before it, so one executor writes even that.
   const writesEmpty = sink.mode === 'complete' && task.slot === 0;
-  if (installed.empty.has(sink.relation) && !writesEmpty) return;
+  if (installed.rowCounts.isEmpty(sink.relation) && !writesEmpty) return;
   const whole = task.fills.includes(sink.name) ? ` OR ${inMode('complete')}` : '';
   const from = `${quoteName(sink.relation)} WHERE (${inMode(sink.reads)}${whole})`;
-  const rows = installed.empty.rowsOf(sink.relation) || (await connection.count(`FROM ${from}`));
+  const rows = installed.rowCounts.of(sink.relation) || (await connection.count(`FROM ${from}`));
 
   const keys = sink.inOrder ? [] : [quoteName(POSITION), 'row_number() OVER ()'];
   const change = `if(${quoteName(MODES)} & ${RETRACT} > 0, 'delete', 'insert')`;

@@ -68,18 +68,18 @@ function reduceContext(
 ): ReduceContext {
   const { connection, signal, task, groups } = stage;
   const { clockUs, slot, owners, parent } = task;
-  const { empty } = stage.installed;
+  const { rowCounts } = stage.installed;
   const { storage, watermarkUs, due } = operatorRecordOf(parent.steps, node);
   const advanced = task.watermarks.find((each) => each.operator === node.id);
   const hasWatermark = node.watermark.length > 0;
 
   const materialize = async (name: string, select: string | Sorted): Promise<number> => {
     signal.throwIfAborted();
-    empty.beforeWrite(name);
+    rowCounts.beforeWrite(name);
     const rows = await (typeof select === 'string'
       ? connection.replaceTable(name, select)
       : withSorted(connection, select, (sorted) => connection.replaceTable(name, sorted)));
-    empty.afterWrite(name, rows);
+    rowCounts.afterWrite(name, rows);
     return rows;
   };
 
@@ -97,14 +97,14 @@ function reduceContext(
     emitsWhole: stage.wholeRelations.has(node.name),
     readsWhole: (index) =>
       node.inputs.some((input, at) => at === index && readsWhole(parent.steps, node, input)),
-    isEmpty: (table) => empty.has(unquoteName(table)),
+    isEmpty: (table) => rowCounts.isEmpty(unquoteName(table)),
     rowAsJson,
     state: (table) => stage.state.rowsOf(storedName(storage, table), groups),
     emit: async (select) => void (await materialize(node.name, select)),
     reject: (select) => handleFailedRows(stage, result, select),
 
     async emitNothing() {
-      if (!empty.has(node.name))
+      if (!rowCounts.isEmpty(node.name))
         await materialize(node.name, `FROM ${quoteName(node.name)} LIMIT 0`);
     },
 
@@ -115,14 +115,14 @@ function reduceContext(
 
     async transform(label, { input, hidden, ...sql }) {
       const name = `${node.name} ${label}`;
-      empty.beforeWrite(name);
+      rowCounts.beforeWrite(name);
       const outcome = await fillTransform(
         connection,
         { ...sql, name, input: unquoteName(input) },
         { policy: onErrorOf(stage, node.step), hidden, signal, hasSeenUnchanged: true },
       );
       if ('failures' in outcome) await context.reject(outcome.failures);
-      else empty.afterWrite(name, outcome.rows);
+      else rowCounts.afterWrite(name, outcome.rows);
       return quoteName(name);
     },
 
@@ -130,7 +130,7 @@ function reduceContext(
       const whole = await ifItFits(() => context.stage(label, select('true')));
       if (whole) return whole.result;
       const table = await context.stage(label, select('false'));
-      empty.beforeWrite(`${node.name} ${label}`);
+      rowCounts.beforeWrite(`${node.name} ${label}`);
       const group = `${HASH} % ${KEY_GROUPS}`;
       const inserts = inRanges(connection, KEY_GROUPS, (from, to) =>
         connection.run(
@@ -159,8 +159,10 @@ function reduceContext(
         hashes.length > 0 && `FROM ${rows} WHERE ${isNear.filter(Boolean).join(' AND ')}`,
       ];
       const select = scans.filter(Boolean).join(' UNION ALL ');
-      const [label, last] = [`recalled ${name}`, quoteName(`${node.name} recalled ${name}`)];
-      if (!select && context.isEmpty(last)) return last;
+      const label = `recalled ${name}`;
+      // With nothing to recall, the last batch's table serves if it is empty too.
+      const staged = quoteName(`${node.name} ${label}`);
+      if (!select && context.isEmpty(staged)) return staged;
       return context.stage(label, select || `FROM ${rows} LIMIT 0`);
     },
 
@@ -169,7 +171,13 @@ function reduceContext(
       const numbering = { firstRowId: parent.state.nextRowId, slot, slots: owners.length };
       const explain = (error: unknown): unknown => stepError(node.step, error);
       const name = storedName(storage, table);
-      stage.pending.add(connection, { ...change, name, rows: empty.mostRows, numbering, explain });
+      stage.pending.add(connection, {
+        ...change,
+        name,
+        rows: rowCounts.mostRows,
+        numbering,
+        explain,
+      });
     },
   };
   return context;

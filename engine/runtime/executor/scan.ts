@@ -13,7 +13,7 @@ const MAX_CHUNKS = 1024;
 
 export async function scan(
   { connection, signal }: TaskContext,
-  { plan, inputs, empty, generators: all }: InstalledPlan,
+  { plan, inputs, rowCounts, generators: all }: InstalledPlan,
   { source, ranges, batchRows = Infinity }: ScanTask,
 ): Promise<ScannedRange[]> {
   const generators = all.filter(({ stage, sources }) => stage === 0 && sources.includes(source));
@@ -26,7 +26,7 @@ export async function scan(
   for (const range of ranges) {
     const { rows, badRecords, passedOver } = await inputs.readForScan(source, range, signal);
     for (const node of transforms) {
-      empty.beforeWrite(node.name);
+      rowCounts.beforeWrite(node.name);
       // A failing row is skipped here. The batch that reads it applies the step's `onError`.
       await fillTransform(connection, node, { policy: 'skip', hidden: [], signal });
     }

@@ -7,14 +7,14 @@ import type { StageContext } from './stage-context.ts';
 
 /** Writes a block for each other executor that has rows in these tables, and removes those rows. */
 export async function writeShuffle(
-  { connection, checkpoint, installed: { empty }, task, result: { blocks } }: StageContext,
+  { connection, checkpoint, installed: { rowCounts }, task, result: { blocks } }: StageContext,
   tables: readonly string[],
 ): Promise<void> {
   const { attempt, stage, slot, owners } = task;
   if (owners.length === 1 || tables.length === 0) return;
   const conditions = owners.map((groups) => inGroups(decodeGroups(groups)));
   const counts = [];
-  for (const name of tables.filter((each) => !empty.has(each))) {
+  for (const name of tables.filter((each) => !rowCounts.isEmpty(each))) {
     const columns = conditions.map((condition, to) => `count(*) FILTER (${condition}) AS "${to}"`);
     const [row] = await connection.rows(`SELECT ${columns.join(', ')} FROM ${quoteName(name)}`);
     counts.push({ name, row });
@@ -35,23 +35,23 @@ export async function writeShuffle(
   }
   for (const name of new Set(blocks.flatMap((block) => block.tables))) {
     const own = `FROM ${quoteName(name)} WHERE ${conditions[slot]}`;
-    empty.beforeWrite(name);
-    empty.afterWrite(name, await connection.replaceTable(name, own));
+    rowCounts.beforeWrite(name);
+    rowCounts.afterWrite(name, await connection.replaceTable(name, own));
   }
 }
 
 /** Adds the blocks that were sent here to their tables. A missing block fails the attempt. */
 export async function readShuffle(stage: StageContext): Promise<void> {
   const { connection, checkpoint, signal, task } = stage;
-  const { empty } = stage.installed;
+  const { rowCounts } = stage.installed;
   for (const { segment, tables } of task.blocks) {
     signal.throwIfAborted();
     await readTables(connection, checkpoint, segment, async (table) => {
       for (const name of tables) {
-        const rows = empty.rowsOf(name);
-        empty.beforeWrite(name);
+        const rows = rowCounts.of(name);
+        rowCounts.beforeWrite(name);
         const added = await connection.run(`INSERT INTO ${quoteName(name)} FROM ${table(name)}`);
-        empty.afterWrite(name, rows + added);
+        rowCounts.afterWrite(name, rows + added);
       }
     });
   }

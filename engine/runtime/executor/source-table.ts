@@ -18,7 +18,7 @@ import type { Connection } from '../../sql/database.ts';
 import { quoteName } from '../../sql/quote.ts';
 import { carried } from '../../operators/operator.ts';
 import { untilAborted } from '../wakeup.ts';
-import type { EmptyRelations } from './empty-relations.ts';
+import type { RowCounts } from './row-counts.ts';
 
 export interface ReadResult extends Required<ReadCounts> {
   /** For each range, its partition and how many records it held, good or bad. */
@@ -41,7 +41,7 @@ export class SourceTable {
   readonly #input: Input<SourceSpec>;
   readonly #connection: Connection;
   readonly #context: ConnectorContext;
-  readonly #empty: EmptyRelations;
+  readonly #rowCounts: RowCounts;
   readonly #table: string;
   #source: Source | undefined;
   #scanner: Source | undefined;
@@ -51,13 +51,13 @@ export class SourceTable {
     input: Input<SourceSpec>,
     connection: Connection,
     context: ConnectorContext,
-    empty: EmptyRelations,
+    rowCounts: RowCounts,
   ) {
     this.spec = input.spec;
     this.#input = { ...input, columns: [...input.columns, ...changeColumnsOf(input.spec)] };
     this.#connection = connection;
     this.#context = context;
-    this.#empty = empty;
+    this.#rowCounts = rowCounts;
     this.#table = `${input.spec.name}#read`;
   }
 
@@ -72,10 +72,10 @@ export class SourceTable {
   async read(ranges: readonly Range[], signal: AbortSignal): Promise<ReadResult> {
     const early = this.#ahead && (await untilAborted(this.#endReadAhead(ranges), signal));
     this.#ahead = undefined;
-    this.#empty.beforeWrite(this.spec.name);
+    this.#rowCounts.beforeWrite(this.spec.name);
     if (early) await this.#swapIn(`${this.#table} ahead`);
     const read = early ?? (await this.#readInto(this.#table, this.#connection, ranges, signal));
-    this.#empty.afterWrite(this.spec.name, read.rows);
+    this.#rowCounts.afterWrite(this.spec.name, read.rows);
     return read;
   }
 
@@ -93,7 +93,7 @@ export class SourceTable {
 
   async clear(): Promise<void> {
     await this.#clear(this.#connection, this.#table, columnDefinitions(this.#input.columns));
-    this.#empty.afterWrite(this.spec.name, 0);
+    this.#rowCounts.afterWrite(this.spec.name, 0);
   }
 
   /** Opens the source a second time, to keep a separate place in files and to skip more columns. */
@@ -110,7 +110,7 @@ export class SourceTable {
       : unused;
     // It logs nothing, since the batch that reads the same input will.
     this.#scanner ??= await openSource(spec, columns, { ...this.#context, log: () => {} }, skipped);
-    this.#empty.beforeWrite(spec.name);
+    this.#rowCounts.beforeWrite(spec.name);
     return this.#readInto(this.#table, this.#connection, [range], signal, this.#scanner);
   }
 
@@ -153,7 +153,7 @@ export class SourceTable {
 
     const counts: ReadCounts[] = [];
     const records: [string, number][] = [];
-    this.#empty.beforeWrite(table, bad);
+    this.#rowCounts.beforeWrite(table, bad);
     for (const range of ranges) {
       signal.throwIfAborted();
       const read = await source.read(range, into);
@@ -161,22 +161,22 @@ export class SourceTable {
       records.push([range.partition, read.rows + read.badRecords + (read.passedOver ?? 0)]);
     }
     const total = sumOfCounts(counts);
-    this.#empty.afterWrite(table, total.rows);
-    this.#empty.afterWrite(bad, total.badRecords);
+    this.#rowCounts.afterWrite(table, total.rows);
+    this.#rowCounts.afterWrite(bad, total.badRecords);
     return { ...total, records, badRecordsTable: into.badRecords, columnCheck };
   }
 
   async #swapIn(table: string): Promise<void> {
     const own = quoteName(this.#table);
-    this.#empty.beforeWrite(this.#table, table);
+    this.#rowCounts.beforeWrite(this.#table, table);
     await this.#connection.run(
       `DROP TABLE IF EXISTS ${own}; ALTER TABLE ${quoteName(table)} RENAME TO ${own}`,
     );
   }
 
   async #clear(connection: Connection, table: string, definitions: string): Promise<void> {
-    if (this.#empty.has(table)) return;
+    if (this.#rowCounts.isEmpty(table)) return;
     await connection.run(`CREATE OR REPLACE TABLE ${quoteName(table)} (${definitions})`);
-    this.#empty.afterWrite(table, 0);
+    this.#rowCounts.afterWrite(table, 0);
   }
 }

@@ -25,9 +25,9 @@ export async function runTransform(
   result: StepResult,
 ): Promise<void> {
   const { connection, signal } = stage;
-  const { empty, plan } = stage.installed;
-  if (empty.has(node.input) && empty.has(node.name)) return;
-  empty.beforeWrite(node.name);
+  const { rowCounts, plan } = stage.installed;
+  if (rowCounts.isEmpty(node.input) && rowCounts.isEmpty(node.name)) return;
+  rowCounts.beforeWrite(node.name);
   const policy = onErrorOf(stage, node.step);
   // Columns that were not decoded hold nulls, which would mislead in a failing row's record.
   const undecoded = plan.sources.flatMap(({ spec, unused = [] }) =>
@@ -43,7 +43,7 @@ export async function runTransform(
     hasSeenUnchanged,
   });
   if ('failures' in outcome) await handleFailedRows(stage, result, outcome.failures);
-  else empty.afterWrite(node.name, outcome.rows);
+  else rowCounts.afterWrite(node.name, outcome.rows);
 }
 
 interface FillOptions {

@@ -3,7 +3,7 @@
 import { sum } from '../../sum.ts';
 import type { Plan } from '../../plan/plan.ts';
 
-export class EmptyRelations {
+export class RowCounts {
   /** The size of the largest table that this batch has written so far. Each batch sets it to zero. */
   mostRows = 0;
   /** By the name of each view, the relations that it reads. */
@@ -16,14 +16,14 @@ export class EmptyRelations {
     );
   }
 
-  has(relation: string): boolean {
-    return this.rowsOf(relation) === 0;
+  isEmpty(relation: string): boolean {
+    return this.of(relation) === 0;
   }
 
   /** NaN if it is not known. For a view, it is the count of the rows that it reads. */
-  rowsOf(relation: string): number {
+  of(relation: string): number {
     const inputs = this.#views.get(relation);
-    if (inputs?.length) return sum(inputs.map((input) => this.rowsOf(input)));
+    if (inputs?.length) return sum(inputs.map((input) => this.of(input)));
     return this.#tables.get(relation) ?? NaN;
   }
 
