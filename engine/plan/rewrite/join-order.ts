@@ -5,8 +5,8 @@ import type { Expression } from '../../sql/syntax.ts';
 import { conjunctsOf, expressionsIn, fingerprint } from '../../sql/tree.ts';
 import { clockReadsIn, hasSubquery, isRepeatable, isVolatile } from '../traits.ts';
 import { filter, join } from '../tree/make.ts';
-import type { Join, Rel } from '../tree/nodes.ts';
-import { idOf, idsIn, isOver, mapInputs, outerIdsOf, readsStream } from '../tree/walk.ts';
+import type { Field, Join, Rel } from '../tree/nodes.ts';
+import { fieldIn, idsIn, isOver, mapInputs, outerIdsOf, readsStream } from '../tree/walk.ts';
 
 /** The ids of a relation's primary key, if it has one. */
 export type KeyOf = (rel: Rel) => readonly string[] | undefined;
@@ -96,24 +96,28 @@ function withImplied(condition: Expression, tables: readonly Rel[]): Expression[
     branches.every((factors) => factors.some((each) => fingerprint(each) === fingerprint(factor)));
   const filters = tables.flatMap(({ fields }) => {
     const isOwn = (factor: Expression): boolean =>
-      isPlainComparison(factor) && isOver(factor, fields) && !isCommon(factor);
+      isPlainComparison(factor, fields) && !isCommon(factor);
     const own = branches.flatMap((factors) => allOf(factors.filter(isOwn)) ?? []);
     return own.length === branches.length && !isOver(condition, fields) ? [anyOf(own)] : [];
   });
   return [...(branches[0] ?? []).filter(isCommon), ...filters, condition];
 }
 
-/** Compares a column with constants. Anything more could fail on a row that the rest of its branch keeps out. */
-function isPlainComparison(condition: Expression): boolean {
+/**
+ * Whether it compares one of these fields with constants. Anything more could fail on a row that the rest
+ * of its branch keeps out, and so could `text = 5`, which casts the column.
+ */
+function isPlainComparison(condition: Expression, fields: readonly Field[]): boolean {
   const isIn = condition.class === 'OPERATOR' && condition.type === 'COMPARE_IN';
   if (!isIn && condition.class !== 'COMPARISON' && condition.class !== 'BETWEEN') return false;
   const [, ...parts] = expressionsIn(condition);
-  return (
-    idsIn(condition).length === 1 &&
-    parts.every((part) => idOf(part) || idsIn(part).length === 0) &&
-    isRepeatable(condition) &&
-    !hasSubquery(condition)
-  );
+  const [column, ...others] = parts.flatMap((part) => fieldIn(fields, part) ?? []);
+  const constants = parts.filter((part) => !fieldIn(fields, part));
+  if (!column || others.length > 0 || idsIn(constants).length > 0) return false;
+  if (column.type === 'VARCHAR')
+    return constants.every((part) => part.class === 'CONSTANT' && part.literal.kind === 'STRING');
+  const mayHoldText = /\b(VARCHAR|JSON|VARIANT|ENUM)\b/.test(column.type);
+  return !mayHoldText && isRepeatable(condition) && !hasSubquery(condition);
 }
 
 function isInner({ type, isAsOf }: Join): boolean {
