@@ -12,6 +12,7 @@ import {
   INSERT,
   MODE_BITS,
   RETRACT,
+  retracts,
   START,
   UNCHANGED,
 } from '../plan/plan.ts';
@@ -87,10 +88,6 @@ export function closes({ window, watermark, modes }: Aggregate): boolean {
   return window !== undefined && watermark.length > 0 && !modes.includes('complete');
 }
 
-function retracts({ modes }: Aggregate): boolean {
-  return modes.includes('changes') || modes.includes('mirror');
-}
-
 export function lateForWindow(node: Aggregate, watermarkUs: number): string | undefined {
   return closes(node) ? `${WINDOW_END} <= ${watermarkUs}` : undefined;
 }
@@ -125,7 +122,7 @@ export async function storeAndEmitGroups(
     add: `SELECT ${stored}, ${EXPIRES} FROM ${merged} WHERE NOT ${due}`,
   });
 
-  // Most small batches close no window, and finding that out costs a third of emitting nothing.
+  // Most small batches close no window. This test costs a third of the statement that it then saves.
   if (node.modes.every((mode) => mode === 'append') && !context.emitsWhole) {
     const firstUs = await context.connection.number(`SELECT min(${EXPIRES}) FROM ${merged}`);
     if (firstUs === undefined || firstUs > context.afterUs) return context.emitNothing();

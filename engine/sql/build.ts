@@ -73,6 +73,10 @@ export function isNotNull(child: Expression): Expression {
   return { class: 'OPERATOR', type: 'OPERATOR_IS_NOT_NULL', alias: '', children: [child] };
 }
 
+export function tried(child: Expression): Expression {
+  return { class: 'OPERATOR', type: 'OPERATOR_TRY', alias: '', children: [aliased(child, '')] };
+}
+
 export function baseTable(name: string, alias = ''): BaseTable {
   return { type: 'BASE_TABLE', alias, table_name: name, qualified_name: { path: [name] } };
 }

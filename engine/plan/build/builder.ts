@@ -12,11 +12,13 @@ import type { Catalog } from '../catalog.ts';
 import {
   CARRIED_COLUMNS,
   errorPolicyOf,
+  isChanging,
   type Node,
   type Operation,
   type OperationBase,
   PLACE,
   POSITION,
+  retracts,
   type Transform,
   type View,
   type Watermark,
@@ -36,6 +38,7 @@ import {
   resolve,
   toSelect,
 } from './fragment.ts';
+import { hideStatistics, hideStatisticsInCondition } from './hide-statistics.ts';
 
 /** What the builders of all steps share. */
 export interface PlanDraft {
@@ -119,7 +122,11 @@ export class Builder {
   ): Promise<Relation> {
     const { relation: input, from } = fragment;
     const carried = CARRIED_COLUMNS.map(({ name }) => columnRef(INPUT, name));
-    const query = toSelect(fragment, [...outputs, ...carried]);
+    const hides = this.#hasRetractions(input.name);
+    const values = hides ? outputs.map(hideStatistics) : outputs;
+    const where =
+      hides && fragment.where ? hideStatisticsInCondition(fragment.where) : fragment.where;
+    const query = select([...values, ...carried], from, where);
     const parts = nodesIn(query);
     const used = new Set(
       parts
@@ -185,6 +192,13 @@ export class Builder {
     if (stateTtl === undefined) return 'unbounded: it grows with the keys, unless stateTtl is set';
     const clock = watermark.length > 0 ? 'the watermark' : 'the clock';
     return `a key is forgotten ${stateTtl} after its last change, by ${clock}`;
+  }
+
+  #hasRetractions(relation: string): boolean {
+    const node = this.#nodes.find(({ name }) => name === relation);
+    if (node?.kind === 'transform') return this.#hasRetractions(node.input);
+    if (node?.kind === 'view') return node.inputs.some((input) => this.#hasRetractions(input));
+    return node?.kind === 'aggregate' ? retracts(node) : node !== undefined && isChanging(node);
   }
 
   async #addSql(node: View | Transform, stage: number, inOrder: boolean): Promise<Relation> {

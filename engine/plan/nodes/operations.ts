@@ -278,3 +278,8 @@ export function filtersLeft(type: StreamJoin['type']): boolean {
 export function preservedSides(type: StreamJoin['type']): [left: boolean, right: boolean] {
   return [type !== 'INNER' && type !== 'RIGHT', type === 'RIGHT' || type === 'FULL'];
 }
+
+/** Whether something reads the retractions of its groups' earlier results. */
+export function retracts({ modes }: Aggregate): boolean {
+  return modes.includes('changes') || modes.includes('mirror');
+}

@@ -2,6 +2,7 @@
 import { uniqueNames } from '../../sql/columns.ts';
 import { conjunctsOf } from '../../sql/tree.ts';
 import { reading } from '../build/fragment.ts';
+import { hideStatistics } from '../build/hide-statistics.ts';
 import { filtersLeft, type IncrementalJoin, preservedSides } from '../plan.ts';
 import { canBeTried, isRepeatable } from '../traits.ts';
 import type { Join } from '../tree/nodes.ts';
@@ -73,7 +74,7 @@ export const incrementalJoinRule: Rule<Join> = (node, inputs, context) => {
         ),
         type,
         inputs: [sides[0].input, sides[1].input],
-        condition: await conditionSql(builder, shared, sides),
+        condition: await conditionSql(builder, shared.map(hideStatistics), sides),
         columns,
         summary: {
           operation: 'incremental join',

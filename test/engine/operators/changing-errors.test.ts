@@ -87,6 +87,41 @@ test('a pair or a subquery that fails is reported once, and its rows count again
   expect(again.map(({ error }) => /both \d/.exec(error)?.[0])).toEqual(names.map(() => 'both 4'));
 });
 
+const texts = (name) =>
+  fileSource(name, 'id INTEGER, text VARCHAR', undefined, { primaryKey: ['id'] });
+
+test('whether a row fails does not depend on the other rows of its batch', async () => {
+  const steps = {
+    filtered: 'SELECT id, text FROM a WHERE text::INTEGER > 0 OR id < 100',
+    chosen: 'SELECT id, text FROM a WHERE if(text::INTEGER > 0, id, id + 1) > 0',
+    joined: `SELECT a.id, a.text FROM a JOIN b ON a.id % 2 = b.id % 2 AND (a.text::INTEGER > 0 OR a.id < b.id)`,
+  };
+  const names = Object.keys(steps);
+  const query = new TestQuery(
+    specOf(
+      [texts('a'), texts('b')],
+      Object.entries(steps).map(([name, sql]) => ({ name, sql, onError: 'skip' })),
+      'changes',
+      { sinks: changesSinks(names) },
+    ),
+  );
+  query.add('b', [{ id: 99 }]);
+  query.add('a', [{ id: 1, text: 'one' }]);
+  const later = [-1, 1, 501].map((id) => ({ id, text: '1' }));
+  query.add('a', later);
+  await query.run();
+  expect(names.map((name) => heldBy(query, name))).toEqual([later, later.slice(1), later.slice(1)]);
+});
+
+test("a branch of an OR does not fail on a row that the other table's condition keeps from it", async () => {
+  const sql = `SELECT a.id FROM a JOIN b USING (id)
+    WHERE b.text = 'number' AND a.text = 5 OR b.text = 'word' AND a.text = 'five'`;
+  const query = new TestQuery(specOf([texts('a'), texts('b')], [sql], 'changes'));
+  const rows = (...all) => all.map((text, id) => ({ id, text }));
+  const changes = await query.feed({ a: rows('5', 'five'), b: rows('number', 'word') });
+  expect(changes.map(({ id }) => id).sort()).toEqual([0, 1]);
+});
+
 test('without a policy, a pair that fails stops the query and is shown', async () => {
   const sql = `SELECT a.id FROM a JOIN b ON a.k = b.k AND ${DIFFER}`;
   const query = new TestQuery(specOf([table('a'), table('b')], [sql], 'changes'));

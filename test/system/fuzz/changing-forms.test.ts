@@ -13,6 +13,9 @@ const QUERIES = {
     'SELECT a.id, b.id AS other FROM a LEFT JOIN b ON a.n < b.n',
     "SELECT a.id, b.id AS other FROM a, b WHERE a.id = b.id AND (a.k = 'x' AND b.n IN (0, 1) OR a.n BETWEEN 1 AND 3 AND b.k = 'y')",
     "SELECT a.id, b.id AS other FROM a, b WHERE a.k = 'x' AND b.n = 1 OR b.k = 'y'",
+    'SELECT a.f, b.f AS g FROM a RIGHT JOIN b ON a.n IS NOT DISTINCT FROM b.n AND b.f > 0 AND a.f < 2',
+    'SELECT 1 AS one FROM a ANTI JOIN b ON a.n = b.n AND a.f > 0',
+    "SELECT list_transform([1, n], lambda x: if(x > id, {'k': k, 'x': x}, NULL)) AS l, unnest(if(n > 0, [n, id], [])) AS u FROM a",
     'SELECT a.id, top FROM a, LATERAL (SELECT n AS top FROM b WHERE b.k = a.k ORDER BY n DESC LIMIT 2)',
   ],
   aggregates: [
