@@ -183,16 +183,18 @@ describe("Debezium's envelope", () => {
     );
   });
 
-  test('without a schema, text that is both a number and base64 is no decimal', async () => {
-    const query = debezium('id INTEGER, amount DECIMAL(12, 2)');
-    const amounts = ['1234', '12.3', '123', '1234.00'];
-    const rows = await query.feed({ t: amounts.map((amount, id) => event('c', { id, amount })) });
-    expect(new Set(rows.map(({ amount }) => amount))).toEqual(new Set([12.3, 123, 1234]));
-    expect(rows).toHaveLength(3);
-    expect(deadLettersOf(query)).toMatchObject([
-      { error: expect.stringMatching(/^amount: "1234" may be .*schemas.enable=true/) },
-    ]);
-  });
+  test.for(['DECIMAL(14, 2)', 'FLOAT', 'DOUBLE'])(
+    'without a schema, a %s takes a string of digits, but no other base64',
+    async (type) => {
+      const query = debezium(`id INTEGER, amount ${type}`);
+      const amounts = ['1500', '12.5', '-123', '1e10', '+123', 'BNI='];
+      const rows = await query.feed({ t: amounts.map((amount, id) => event('c', { id, amount })) });
+      expect(new Set(rows.map(({ amount }) => amount))).toEqual(new Set([1500, 12.5, -123]));
+      expect(deadLettersOf(query)).toMatchObject(
+        amounts.slice(3).map(() => ({ error: expect.stringMatching(/schemas.enable=true/) })),
+      );
+    },
+  );
 
   test('a delete needs no event time, an update of the key moves the row, and other records are bad', async () => {
     const query = debezium('id INTEGER, ts TIMESTAMP', { watermark: { column: 'ts' } });

@@ -18,7 +18,6 @@ import {
   nextSpecial,
   OPEN_ARRAY,
   OPEN_OBJECT,
-  POINT,
   QUOTE,
   skipSpace,
   skipValue,
@@ -94,7 +93,7 @@ function unlessUnavailable(
   };
 }
 
-/** How a placeholder starts: as a string, and then only as the first item of a list. */
+/** A placeholder's first bytes. Those past `STRING_OPENINGS` only ever start a list's first item. */
 const PLACEHOLDER_OPENINGS = ['"__d', '"X19', '"{\\"', '"b68', '95,9', '95, '].map(wordOf);
 const STRING_OPENINGS = 3;
 const MAX_PLACEHOLDER_BYTES = 1024;
@@ -113,7 +112,7 @@ function encodingOf(schema: MaybeSchema): ValueEncoding {
     usual: (column, plain) => usualCode(column, schema, plain),
     toPlain(json, { target }) {
       const { name, shape } = target;
-      if (!schema && hasFraction(typeOf(shape)) && isNumberAndBase64(json)) {
+      if (!schema && hasFraction(typeOf(shape)) && isAmbiguousNumber(json)) {
         throw new BadRecord(
           `${name}: ${json} may be a number or a decimal in base64; set value.converter.schemas.enable=true in Debezium, or declare the column as VARCHAR and cast it`,
         );
@@ -131,8 +130,12 @@ function encodingOf(schema: MaybeSchema): ValueEncoding {
   };
 }
 
-function isNumberAndBase64(json: string): boolean {
-  return json.length % 4 === '""'.length && /^"\+?\d+(e\+?\d+)?"$/i.test(json);
+/**
+ * Whether a string is both a number and base64, as "1e10" and "+123" are. Digits alone do not count,
+ * since `decimal.handling.mode=string` sends those. It never sends a plus sign or an exponent.
+ */
+function isAmbiguousNumber(json: string): boolean {
+  return json.length % 4 === '""'.length && /^"(\+\d+|\+?\d+e\+?\d+)"$/i.test(json);
 }
 
 /** The days from 1970 to the years 1 and 9999. */
@@ -154,18 +157,22 @@ function usualCode(column: Column, schema: MaybeSchema, plain: Code): Code {
   }
   if (type === 'JSON' || schema?.items || logicalType === 'VariableScaleDecimal') return noneUsual;
   if (type === 'DATE') return dateCode(column, true);
-  if (schema || !hasFraction(type)) return plain;
-  return unless((bind) => `bytes[at] === ${QUOTE} && ${bind(mayBeBase64)}(input, at)`, plain);
+  // Only a float's code reads an exponent, and so could take base64 for a number.
+  if (schema || !isFloat(type)) return plain;
+  return unless((bind) => `bytes[at] === ${QUOTE} && ${bind(hasLetter)}(input, at)`, plain);
 }
 
 function unquoted(code: Code): Code {
   return unless(() => `bytes[at] === ${QUOTE}`, code);
 }
 
-function mayBeBase64({ bytes, view }: Input, start: number): boolean {
+const LETTER_A = 0x41;
+
+/** `start` is a string's opening quote. */
+function hasLetter({ bytes, view }: Input, start: number): boolean {
   const close = nextSpecial(view, start + 1);
-  for (let at = start; at < close; at++) if (bytes[at] === POINT) return false;
-  return (close - start) % 4 === 1;
+  for (let at = start; at < close; at++) if ((bytes[at] ?? 0) >= LETTER_A) return true;
+  return false;
 }
 
 const BASE64_DIGITS = Int8Array.from({ length: 256 }, (_, byte) =>
