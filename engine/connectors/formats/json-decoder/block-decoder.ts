@@ -56,7 +56,7 @@ export interface Decoded {
   readonly bad: readonly BadLine[];
   /** How many lines of records were decoded in each part. */
   readonly lineCounts: Int32Array;
-  /** Where decoding stopped. That is before the block's end if short lines gave much output. */
+  /** Where decoding stopped. That is before the block's end if the rows or bad lines reached a limit. */
   readonly next: number;
 }
 

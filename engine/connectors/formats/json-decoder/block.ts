@@ -41,6 +41,7 @@ const TAB = 0x09;
 const spareBuffers: Buffer[] = [];
 
 export class Block {
+  /** Its last `PADDING_BYTES` stay zero, which ends any search for a string's closing quote. */
   readonly bytes: Buffer;
   /** False for the block of a very large record. */
   readonly isShared: boolean;
@@ -53,7 +54,7 @@ export class Block {
     this.isShared = neededBytes + PADDING_BYTES <= BLOCK_BYTES;
     this.bytes = this.isShared
       ? (spareBuffers.pop() ?? Buffer.from(new SharedArrayBuffer(BLOCK_BYTES)))
-      : Buffer.allocUnsafeSlow(neededBytes + PADDING_BYTES);
+      : Buffer.alloc(neededBytes + PADDING_BYTES);
   }
 
   hasRoomFor(bytes: number): boolean {

@@ -12,8 +12,9 @@ import { FAILED, type Input, NULL_WORD, type Read } from './syntax.ts';
 export type Bind = (value: unknown) => string;
 
 /**
- * Statements that read the value at `at` into a vector's `index`, and leave `at` after it. They give
- * up with `break unusual`, having stored nothing, as they must on a null. They can also use `input`, its `bytes` and `view`, and the value's `start`.
+ * Statements that read the value at `at` into a vector's `index`, and leave `at` after it. On a
+ * null, or a spelling that they do not read, they store nothing and `break unusual`. They can also use
+ * `input`, its `bytes` and `view`, and the value's `start`.
  */
 export type Code = (bind: Bind) => string;
 

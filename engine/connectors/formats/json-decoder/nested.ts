@@ -21,17 +21,17 @@ import {
 } from './syntax.ts';
 import type { Vector } from './vector.ts';
 
-/** Which part of a nested value is meant. */
-export type Step = 'item' | 'key' | 'value' | { readonly field: string };
+/** Leads from a list, a map or a struct to one of its parts. */
+export type PathStep = 'item' | 'key' | 'value' | { readonly field: string };
 
 export function nestedReader(
   column: Column,
   shape: Exclude<Shape, { kind: 'scalar' }>,
   chunk: ChunkBuilder,
-  partReader: (part: Column, step: Step) => ValueReader,
+  partReader: (part: Column, step: PathStep) => ValueReader,
 ): Read {
   const { target, vector } = column;
-  const readerOf = (step: Step, part: Shape, child: Vector): ValueReader => {
+  const readerOf = (step: PathStep, part: Shape, child: Vector): ValueReader => {
     const name = typeof step === 'string' ? target.name : `${target.name}.${step.field}`;
     return partReader({ ...column, target: { ...target, name, shape: part }, vector: child }, step);
   };

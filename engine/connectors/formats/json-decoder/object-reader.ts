@@ -70,8 +70,9 @@ export class ObjectReader {
   #looseMembers: readonly Compiled[] = [];
   /** The fields that have come in another spelling, less those that `#looseMembers` reads. */
   readonly #otherLoose = new Set<FieldReader>();
+  /** Whether `#looseMembers` or `#otherLoose` has any field. */
   #hasLoose = false;
-  /** Set while a sample is taken. */
+  /** The order of keys so far, while a sample is taken. */
   #order: KnownKey[] | undefined;
   #reviewEvery = OBJECTS_BEFORE_CODE;
   #nextReview = OBJECTS_BEFORE_CODE;
@@ -162,6 +163,7 @@ export class ObjectReader {
       this.#members = compileMembers(order ?? []);
       this.#looseMembers = compileLoose(order ?? []);
       this.#otherLoose.clear();
+      this.#hasLoose = this.#looseMembers.length > 0;
     }
     // Keys that keep to no order would otherwise have code generated again and again.
     if (order) this.#reviewEvery *= 8;

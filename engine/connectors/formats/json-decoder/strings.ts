@@ -127,9 +127,18 @@ export function jsonReader(vector: Vector): Read {
 function copyString(input: Input, start: number, end: number, out: Buffer, to: number): number {
   const { bytes, view } = input;
   if (nextSpecial(view, start + 1) < end - 1)
-    return to + out.write(JSON.stringify(JSON.parse(bytes.toString('utf8', start, end))), to);
+    return to + out.write(withStandardEscapes(bytes.toString('utf8', start, end)), to);
   for (let at = start; at < end; at++) out[to + at - start] = bytes[at] ?? 0;
   return to + end - start;
+}
+
+/** A JSON string as DuckDB prints it, so that the two compare equal. Its hex digits are upper case. */
+function withStandardEscapes(string: string): string {
+  const printed = JSON.stringify(JSON.parse(string));
+  if (!printed.includes('\\u')) return printed;
+  return printed.replace(/\\(?:\\|u(\w{4}))/g, (escape, hex?: string) =>
+    hex ? `\\u${hex.toUpperCase()}` : escape,
+  );
 }
 
 export function base64Reader(vector: Vector): Read {

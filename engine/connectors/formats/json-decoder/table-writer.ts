@@ -75,7 +75,7 @@ export class TableWriter implements ReadCounts {
       const position = await part.origin.positionOf(part.id + line);
       records.push(position, typeof text === 'string' ? text : withoutLineEnd(`${text}`), error);
     };
-    // The last is the first in the block.
+    // In descending order, so that `pop` gives the next in the block.
     bad.sort((a, b) => b.start - a.start);
     for (const [index, part] of block.parts.entries()) {
       const lines = lineCounts[index] ?? 0;
@@ -115,7 +115,7 @@ export class TableWriter implements ReadCounts {
   }
 }
 
-/** Adds the records of these rows to `bad`, and returns all rows of those records, in order. */
+/** Adds each record that has a row in `errors` to `bad`. Returns all rows of those records, in order. */
 function dropRecords(
   { records }: Chunk,
   errors: Map<number, string> | undefined,

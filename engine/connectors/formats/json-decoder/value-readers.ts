@@ -9,7 +9,7 @@ import { normalize } from '../normalize.ts';
 import { typeOf } from '../shapes.ts';
 import type { ChunkBuilder, Column } from './chunk.ts';
 import { calling, type Code, compileValue, noneUsual, type ValueReader } from './code.ts';
-import { nestedReader, type Step } from './nested.ts';
+import { nestedReader, type PathStep } from './nested.ts';
 import { exactCode, exactTypeOf, floatCode, storeInteger } from './numbers.ts';
 import { base64Reader, jsonReader, textCode, UNUSED_TEXT, uuidReader } from './strings.ts';
 import {
@@ -30,7 +30,7 @@ export interface ValueEncoding {
   /** Any value as plain JSON. May throw `BadRecord`. */
   toPlain(json: string, column: Column): string;
   /** The encoding of a part of a nested value. Without one, the part is plain JSON. */
-  within?(step: Step): ValueEncoding;
+  within?(step: PathStep): ValueEncoding;
 }
 
 export function valueReader(
@@ -39,7 +39,7 @@ export function valueReader(
   encoding?: ValueEncoding,
 ): ValueReader {
   const { shape } = column.target;
-  const partReader = (part: Column, step: Step): ValueReader =>
+  const partReader = (part: Column, step: PathStep): ValueReader =>
     step === 'key' ? keyReader(part, chunk) : valueReader(part, chunk, encoding?.within?.(step));
   const plain =
     shape.kind === 'scalar'

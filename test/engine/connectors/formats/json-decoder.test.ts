@@ -130,6 +130,18 @@ test('a field takes its exact name before another spelling, and the first of two
   expect(rows).toEqual(content.map(() => ({ id: 1 })));
 });
 
+test('another spelling is read even if all earlier records had the exact name too', async () => {
+  const content = `${'{"n":0,"id":1,"ID":2}\n'.repeat(RECORDS)}{"n":0,"ID":2}\n`;
+  const { rows } = await readFile(content, { schema: 'id INTEGER' });
+  expect(rows.slice(-2)).toEqual([{ id: 1 }, { id: 2 }]);
+});
+
+test('a nested value becomes text with the escapes that DuckDB prints', async () => {
+  const content = String.raw`{"s":["\u001b\u00e9\/", "\\u001b"]}`;
+  const { rows } = await readFile(content, { schema: 's VARCHAR' });
+  expect(rows).toEqual([{ s: String.raw`["\u001Bé/","\\u001b"]` }]);
+});
+
 test('a name that looks like code is only a name', async () => {
   const name = '`${process.exit(3)}`\\"); */ \'';
   const content = `${JSON.stringify({ [name]: 1 })}\n`.repeat(RECORDS);
@@ -282,27 +294,45 @@ test('more bad records than one pass over a block takes each have their line', a
   expect(bad.map(lineOf)).toEqual(count(20_000, 2));
 });
 
-async function readInto(content, options, signal?) {
-  const folder = testFolder();
-  put(folder, 'data', content);
-  const run = await Run.start({ file: { path: 'data' }, schema: 's VARCHAR' }, { folder });
+const TABLES = `CREATE TABLE good (s VARCHAR); CREATE TABLE bad (${BAD_RECORD_COLUMNS})`;
+
+async function connect(options = {}) {
   const database = await Database.open(options);
   onTestFinished(() => database.close());
   const connection = await database.connect();
-  await connection.run(`CREATE TABLE good (s VARCHAR); CREATE TABLE bad (${BAD_RECORD_COLUMNS})`);
+  await connection.run(TABLES);
+  return connection;
+}
+
+async function readInto(content, connection, signal?) {
+  const folder = testFolder();
+  put(folder, 'data', content);
+  const run = await Run.start({ file: { path: 'data' }, schema: 's VARCHAR' }, { folder });
   const [range] = (await run.plan()).ranges;
   return run.reader.read(range, { connection, rows: 'good', badRecords: 'bad', signal });
 }
+
+test('records go to the tables of the database that the connection uses', async () => {
+  const connection = await connect();
+  await connection.run("ATTACH ':memory:' AS other");
+  await connection.use({ catalog: 'other', timeZone: 'UTC' });
+  await connection.run(TABLES);
+  await readInto('{"s":"a"}\n{"s":"b"}\nx\n', connection);
+  const counts = [];
+  for (const table of ['other.good', 'other.bad', 'memory.good', 'memory.bad'])
+    counts.push(await connection.run(`DELETE FROM ${table}`));
+  expect(counts).toEqual([2, 1, 0, 0]);
+});
 
 test.for([
   ['OutOfMemory', 1, { memoryBytes: 2 ** 21 }],
   ['ScratchFull', 4000, { memoryBytes: 2 ** 23, spillBytes: 2 ** 20 }],
 ])('rows that do not fit are reported as %s', async ([reason, records, limits]) => {
   const content = `{"s":"${'x'.repeat(12e6 / records)}"}\n`.repeat(records);
-  await expect(readInto(content, limits)).rejects.toMatchObject({ reason });
+  await expect(readInto(content, await connect(limits))).rejects.toMatchObject({ reason });
 });
 
 test('a read that is cancelled ends with the cause', async () => {
   const signal = AbortSignal.abort(new Error('cancelled'));
-  await expect(readInto('{"s":"a"}\n', {}, signal)).rejects.toThrow('cancelled');
+  await expect(readInto('{"s":"a"}\n', await connect(), signal)).rejects.toThrow('cancelled');
 });
