@@ -70,7 +70,12 @@ export function compactFrom(commit: CommitRecord): number | undefined {
   const isLive = liveIn(commit);
   const { added, removed } = totalCounts(layers, isLive);
   const hasDroppedTables = totalCounts(layers, (table) => !isLive(table)).added > 0;
-  if (hasDroppedTables || removed >= Math.max(added - removed, MIN_DEAD_ROWS)) return 0;
+  const isMostlyDead = removed >= Math.max(added - removed, MIN_DEAD_ROWS);
+  // A sink's difference holds on to the old segments, so until it is computed no room would be freed.
+  const isHeld = commit.sinks.some(({ undelivered }) =>
+    undelivered.some(({ kind }) => kind === 'difference'),
+  );
+  if ((hasDroppedTables || isMostlyDead) && !isHeld) return 0;
 
   // Size-tiered: a layer is rewritten once the later ones outweigh it, so a row is rewritten rarely.
   const weights = layers.map((layer) => sizeOf(totalCounts([layer])) + LAYER_OVERHEAD_ROWS);

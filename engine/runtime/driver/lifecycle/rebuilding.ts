@@ -37,12 +37,15 @@ export class Rebuilding {
     // An old version that waits for the switch has no batch due, so the query is not stuck.
     if (!live || (!sinks.hasRoom && sinks.lastingFailure)) lag.noteDone();
     const { batch, rebuild } = this.#retries;
-    const isLiveDue = live?.trigger.waitMs(nowMs) === 0 && sinks.hasRoom && nowMs >= batch.atMs;
-    const mayReplay = nowMs >= rebuild.atMs;
-    if (live && isLiveDue && (!mayReplay || this.#rebuilder.pace.isLiveTurn(nowMs)))
+    const { pace } = this.#rebuilder;
+    const isReady = live !== undefined && sinks.hasRoom && nowMs >= batch.atMs;
+    const waitMs = isReady ? live.trigger.waitMs(nowMs) : Infinity;
+    const isBackingOff = nowMs < rebuild.atMs;
+    if (isReady && waitMs === 0 && (isBackingOff || pace.isLiveTurn(nowMs)))
       await this.#runLive(live);
-    else if (mayReplay) await this.#replay();
-    else await idle(this.#driver, live?.trigger.waitMs(nowMs) || undefined);
+    else if (isBackingOff || (isReady && pace.wouldOverrun(nowMs)))
+      await idle(this.#driver, waitMs);
+    else await this.#replay();
     if (versions.rebuilder && this.#rebuilder.isLevel) await versions.finishRebuild();
     return versions.rebuilder === undefined;
   }
@@ -53,7 +56,7 @@ export class Rebuilding {
       nextBatch(this.#driver, live, undefined),
     );
     const nowMs = performance.now();
-    this.#rebuilder.pace.noteLive(nowMs - startMs, nowMs, this.#rebuilder.replays.length);
+    this.#rebuilder.pace.noteLive(nowMs - startMs, nowMs, live.trigger.intervalMs);
     if (failure === undefined) return;
     // The new version may be what mends it.
     this.#live = undefined;
@@ -65,9 +68,7 @@ export class Rebuilding {
   async #replay(): Promise<void> {
     const [driver, rebuilder] = [this.#driver, this.#rebuilder];
     const failure = await this.#try('rebuild', rebuilder, () =>
-      cancellable(driver, (signal) =>
-        rebuilder.advance(driver, this.#live?.trigger.intervalMs, signal),
-      ),
+      cancellable(driver, (signal) => rebuilder.advance(driver, this.#live !== undefined, signal)),
     );
     // There may be no live batches to report this.
     driver.status.update({ executors: driver.pool.size });

@@ -1,44 +1,51 @@
 // Shares the executors' time between a rebuild and the live Plan. Their batches take turns, so a
-// replay's batch is kept to about one interval, and is the longest that a live batch has to wait.
+// replay's batch is as large as it can be while live commits still come within two intervals.
 
-const MIB = 1024 * 1024;
-const MIN_BYTES = 4 * MIB;
-const MIN_BATCH_MS = 500;
-const INTERVAL_FILL = 0.8;
-/** A batch has a fixed cost, about that of a live one, which must not be most of its time. */
-const MIN_TIMES_LIVE = 3;
+const MIN_BYTES = 4 * 1024 * 1024;
+const MAX_GAP_INTERVALS = 1.8;
+const MIN_TURN_MS = 500;
 /** A replay has to read faster than the live Plan does, or it would never catch up. */
-const MIN_SHARE = 2;
+const MIN_TIMES_LIVE = 2;
+/** How much of its turn a batch is to fill. Within the range its size stays, so that it can be read ahead. */
+const [MIN_FILL, WANTED_FILL] = [0.7, 0.85];
+
+/** What a replay's batch came to: it caught up, was cut short by its size, or neither. */
+type Outcome = 'level' | 'full' | 'behind';
 
 /** Times are on a monotonic clock. */
 export class Pace {
-  /** The most input that a replay's batch takes. It changes by halves, so that reading ahead works. */
+  /** The most input that a replay's batch takes. */
   maxBytes = MIN_BYTES;
-  #liveMs = 0;
-  #replaysUntilMs = 0;
+  #turnMs = MIN_TURN_MS;
+  /** The replays' turn lasts from the end of a live batch until some time between these two. */
+  #turnEndsMs = { earliest: 0, latest: 0 };
+  #lastBatchMs = 0;
   #mayYield = true;
 
   /** Whether the live Plan may have the next batch. */
   isLiveTurn(nowMs: number): boolean {
-    return this.#mayYield && nowMs >= this.#replaysUntilMs;
+    return this.#mayYield && nowMs >= this.#turnEndsMs.earliest;
   }
 
-  noteLive(elapsedMs: number, nowMs: number, replays: number): void {
-    this.#liveMs = elapsedMs;
-    this.#replaysUntilMs = nowMs + MIN_SHARE * replays * elapsedMs;
+  /** Whether one more batch of a replay would hold the live Plan up for too long. */
+  wouldOverrun(nowMs: number): boolean {
+    return this.isLiveTurn(nowMs) && nowMs + this.#lastBatchMs > this.#turnEndsMs.latest;
+  }
+
+  noteLive(elapsedMs: number, nowMs: number, intervalMs: number): void {
+    const leastMs = MIN_TIMES_LIVE * elapsedMs;
+    this.#turnMs = Math.max(MAX_GAP_INTERVALS * intervalMs - elapsedMs, leastMs, MIN_TURN_MS);
+    this.#turnEndsMs = { earliest: nowMs + MIN_FILL * leastMs, latest: nowMs + this.#turnMs };
     this.#mayYield = false;
   }
 
-  /** A replay that has become level stays so only if the others follow at once. */
-  noteReplay(elapsedMs: number, intervalMs: number, replay: 'level' | 'full' | 'behind'): void {
-    this.#mayYield = replay !== 'level';
-    const wantedMs = Math.max(
-      INTERVAL_FILL * intervalMs,
-      MIN_TIMES_LIVE * this.#liveMs,
-      MIN_BATCH_MS,
-    );
-    if (elapsedMs > 1.25 * wantedMs) this.maxBytes = Math.max(MIN_BYTES, this.maxBytes / 2);
-    else if (replay === 'full' && elapsedMs < 0.6 * wantedMs && this.maxBytes < 2 ** 40)
-      this.maxBytes *= 2;
+  noteReplay(elapsedMs: number, outcome: Outcome): void {
+    // A replay that has become level stays so only if the others follow at once.
+    this.#mayYield = outcome !== 'level';
+    this.#lastBatchMs = elapsedMs;
+    const fill = elapsedMs / this.#turnMs;
+    if (fill <= 1 && (fill >= MIN_FILL || outcome !== 'full')) return;
+    const factor = Math.min(Math.max(WANTED_FILL / fill, 0.5), 2);
+    this.maxBytes = Math.min(Math.max(Math.round(this.maxBytes * factor), MIN_BYTES), 2 ** 40);
   }
 }

@@ -69,21 +69,17 @@ export class Rebuilder {
     return this.#replayers.every(({ isLevel }) => isLevel);
   }
 
-  /** Runs one batch of one replay. `intervalMs` is that of the live Plan, if it runs meanwhile. */
-  async advance(
-    driver: Driver,
-    intervalMs: number | undefined,
-    signal: AbortSignal,
-  ): Promise<void> {
+  /** Runs one batch of one replay. `takesTurns` says whether the live Plan runs meanwhile. */
+  async advance(driver: Driver, takesTurns: boolean, signal: AbortSignal): Promise<void> {
     const replayer =
       this.#replayers.find(({ isInRound }) => isInRound) ??
       this.#replayers.find(({ isLevel }) => !isLevel);
     if (!replayer) return;
     const startMs = performance.now();
-    replayer.sources.maxBytes = intervalMs === undefined ? Infinity : this.pace.maxBytes;
+    replayer.sources.maxBytes = takesTurns ? this.pace.maxBytes : Infinity;
     const result = await replayer.advance(driver, signal);
     const standing = replayer.isLevel ? 'level' : result && replayer.isInRound ? 'full' : 'behind';
-    this.pace.noteReplay(performance.now() - startMs, intervalMs ?? 0, standing);
+    this.pace.noteReplay(performance.now() - startMs, standing);
     if (result && replayer === this.#replayers[0]) this.#warnOfFailures(result);
     this.#report();
   }
