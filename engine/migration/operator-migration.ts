@@ -5,7 +5,7 @@ import type { OperatorRecord } from '../checkpoint/commit-record.ts';
 import { messageOf } from '../errors.ts';
 import { list } from '../operators/operator.ts';
 import type { Plan, StatefulOperation } from '../plan/plan.ts';
-import { foldName, sameName } from '../sql/columns.ts';
+import { findNamed, foldName, sameName } from '../sql/columns.ts';
 import { quoteName, quoteText } from '../sql/quote.ts';
 import type { PartialMeasure } from './measure-starts.ts';
 import type { Identities } from './operator-identity.ts';
@@ -103,6 +103,12 @@ export class OperatorMigration {
           .map((name) => invalidEntry(entry, `cannot ${verb} ${name}: in this step, ${choice}`));
       });
     });
+  }
+
+  /** The stored operator's, at the switch. Unknown with no checkpoint, or if a rebuild comes first. */
+  get watermarkUs(): number | undefined {
+    const { records, rebuilt } = this.context;
+    return rebuilt.length > 0 ? undefined : findNamed(records, this.#old.node.id)?.watermarkUs;
   }
 
   get zoneChanges(): boolean {

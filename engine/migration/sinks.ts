@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { keyByOf, type SinkSpec } from '../../crds/sink.ts';
 import { operatorFor } from '../operators/operators.ts';
-import { isStateful, type Materialize, type Plan, type SinkPlan } from '../plan/plan.ts';
+import type { Materialize, Plan, SinkPlan } from '../plan/plan.ts';
 import { findNamed, foldName } from '../sql/columns.ts';
 import { quoteName } from '../sql/quote.ts';
 import { plainType } from '../sql/types.ts';
@@ -14,7 +14,6 @@ import { changeRefused } from './refusal.ts';
 import { checkSameKey, rekeyed } from './sink-keys.ts';
 import { isSinkCopy } from './stored-operators.ts';
 import type { TableRewrite } from './table-rewrite.ts';
-import { upstreamOf } from './upstream.ts';
 import { isWidened, widenedSql } from './widening.ts';
 
 export interface Correction {
@@ -45,7 +44,7 @@ interface Sink extends SinkPlan {
   readonly copy: Materialize | undefined;
 }
 
-/** One for each sink that has a Materialize in either Plan, or is new to a result. Throws if one cannot follow the change. */
+/** One for each sink that has a Materialize in either Plan. Throws if one cannot follow the change. */
 export async function changeSinks(context: MigrationContext): Promise<SinkChange[]> {
   const stored = sinksOf(context.stored);
   const changes: SinkChange[] = [];
@@ -54,8 +53,6 @@ export async function changeSinks(context: MigrationContext): Promise<SinkChange
     if (old && !isElsewhere(old.spec, next.spec)) checkSameKey(old, next);
     if (old?.copy) changes.push(await changeSink(context, old, old.copy, next));
     else if (next.copy) changes.push(startEmpty(next));
-    else if (!old && hasStoredResult(context.plan, next))
-      changes.push({ name: next.name, resends: true });
   }
   return changes;
 }
@@ -108,10 +105,6 @@ async function copyRewrite(
   }
   const table = operatorFor(node).tables[0]?.name ?? '';
   return countedRewrite(context, node, { table, input: storedInput }, { table, input }, values);
-}
-
-function hasStoredResult(plan: Plan, { mode, relation }: Sink): boolean {
-  return ['update', 'complete'].includes(mode) && upstreamOf(plan, relation).nodes.some(isStateful);
 }
 
 function startEmpty({ name, copy: node }: Sink): SinkChange {

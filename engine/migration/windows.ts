@@ -1,4 +1,5 @@
 // Stored windows outlive a change of shape only if each lies whole inside one of the new windows.
+import { START_OF_TIME } from '../operators/operator.ts';
 import type { Bound, FixedWindow, OperationInput, Window } from '../plan/plan.ts';
 import { describeWindow } from '../plan/window-shape.ts';
 import {
@@ -57,11 +58,26 @@ export function checkClosedParts(
 ): void {
   if (sameWindow(old, next) || !isTumbling(old) || !isTumbling(next) || !liesWithin(old, next))
     return;
+  const isKept = migration.isRequested('keep', WINDOWS);
+  if (!isKept && !hasClosedPart(old, next, migration.watermarkUs)) return;
   migration.requireKeep(
     WINDOWS,
     `its ${describe(old)} grow into ${describe(next)}, and it has forgotten those that have closed`,
     'the windows that are open now lack the parts already written',
   );
+}
+
+/** Whether an old window may have closed within a new one that is still open. */
+function hasClosedPart(
+  old: FixedWindow,
+  next: FixedWindow,
+  watermarkUs: number | undefined,
+): boolean {
+  if (watermarkUs === START_OF_TIME) return false;
+  if (watermarkUs === undefined || old.local || next.local) return true;
+  if (!('sizeUs' in old && 'sizeUs' in next)) return true;
+  const sinceStartUs = (watermarkUs - (next.offsetUs ?? 0)) % next.sizeUs;
+  return (sinceStartUs + next.sizeUs) % next.sizeUs >= old.sizeUs;
 }
 
 /** The window whose bound tells when the input's stored rows expire, if one does. */

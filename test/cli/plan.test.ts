@@ -46,7 +46,6 @@ test('with --from, it shows for each step what is kept, merged, started empty or
     'step fresh: starts empty',
     'step plain: keeps no state',
     'step gone: its stored state is dropped',
-    'sink fresh: gets the whole result',
     'migrations to apply: retire, high, minutes',
     '',
   ]);

@@ -1,7 +1,8 @@
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { startRedis } from '../../support/redis.ts';
 import { casesIn, fitsOneRun, runInHalves, runWithRestarts } from '../../conformance/cases.ts';
-import { GROUPS } from '../../conformance/groups.ts';
+
+const WITH_STATE = ['dedup', 'joins', 'process', 'windows'];
 
 let redis;
 beforeAll(async () => {
@@ -10,7 +11,7 @@ beforeAll(async () => {
 afterAll(() => redis.stop());
 
 describe('on three executors, and then on fewer', () => {
-  test.for(casesIn(...GROUPS))('$name: $about', (recorded) => {
+  test.for(casesIn(...WITH_STATE))('$name: $about', (recorded) => {
     const options = { redisUrl: redis.url };
     return fitsOneRun(recorded)
       ? runInHalves(recorded, options)
